@@ -1,0 +1,1 @@
+//! The SSA and machine IRs of the hexweave compiler.

@@ -1,0 +1,1 @@
+//! The target-independent analyses and passes of the hexweave compiler.

@@ -1,0 +1,1 @@
+//! The Hexagon target of the hexweave compiler.

@@ -1,0 +1,1 @@
+//! File tests and oracle comparisons for hexweave.
