@@ -1,0 +1,3 @@
+; FAIL: hexweave compile %t.absent.ll
+; check: scratch.absent.ll
+; sameln: No such file
