@@ -26,8 +26,7 @@ CLASSES |= {"HvxQR": "Q", "CtrRegs": "C", "CtrRegs64": "CC", "IntRegsLow8": "R8"
 CLASSES |= {"GeneralDoubleLow8Regs": "RR8", "": ""}
 # Bit positions in LLVM's target flags.
 FLAGS = {"solo": 7, "solo-ax": 8, "alu-in-slot1": 9, "late": 13, "no-slot1-store": 39, "float": 48, "accumulates": 54}
-NEW_VALUE, EXTENDABLE, SIGNED, ONE_BRANCH, MAY_BE_FIRST, MAY_BE_SECOND = 14, 23, 28, 36, 37, 38
-MODES = ["", "absolute", "absolute-set", "offset", "long-offset", "indexed", "post-increment"]
+EXTENDABLE, EXTENDED, SIGNED, ONE_BRANCH, MAY_BE_FIRST, MAY_BE_SECOND = 23, 24, 28, 36, 37, 38
 SIZES = [0, 1, 2, 4, 8, 128]
 USER_SYSTEM = r"Y\d_(barrier|break|dccleana|dccleaninva|dcfetchbo|dcinva|dczeroa|icinva|isync|syncht|l2fetch|trace|diag\d?)"
 WANTED = re.compile(rf"[ACFJLMSV]\d_\w+|S[ALS]\d_\w+|PS_\w+abs|dep_\w+|{USER_SYSTEM}")
@@ -135,8 +134,9 @@ def operand_text(row: Facts, index: int) -> str:
         return f"{role}:{CLASSES[operand['class']]}@{stage}.{operand['bypass']}"
     bits = used_bits(operand)
     kind = "pc" if f"#OP{index}_" not in row["syntax"] else "s" if operand["signed"] else "u"
-    extendable = field(row, EXTENDABLE) and field(row, 25, 3) == index
-    extension = ":always" if row["name"].startswith("PS_") or field(row, 24) else ":extends"
+    absolute = row["name"].startswith("PS_")
+    extendable = absolute or field(row, EXTENDABLE) and field(row, 25, 3) == index
+    extension = ":always" if absolute or field(row, EXTENDED) else ":extends"
     return f"{kind}{len(bits)}" + (f"*{1 << bits[0]}" if bits[0] else "") + (extension if extendable else "")
 
 
@@ -151,7 +151,6 @@ def property_texts(row: Facts) -> list[str]:
     texts += [name for name, position in FLAGS.items() if field(row, position)]
     if field(row, ONE_BRANCH):
         texts += ["not-first"] * (not field(row, MAY_BE_FIRST)) + ["not-second"] * (not field(row, MAY_BE_SECOND))
-    texts += [f"mode={MODES[field(row, 40, 3)]}"] * bool(field(row, 40, 3))
     texts += [f"bytes={SIZES[field(row, 43, 4)]}"] * bool(field(row, 43, 4))
     for key in ("reads", "writes"):
         names = [name for name in row[key] if name not in ("pc", "framekey", "framelimit", "ccr", "gosp")]
