@@ -1,0 +1,94 @@
+//! Inserts instructions at one place in a block.
+
+use super::{BinaryOp, CastOp, Dfg, Flags, Inst, IntPredicate, Loc, Op, Type, Value};
+use crate::cfg::Block;
+
+/// Each new instruction follows the one before.
+pub struct Builder<'a> {
+    pub dfg: &'a mut Dfg,
+    pub block: Block,
+    pub position: usize,
+    pub loc: Loc,
+}
+
+impl<'a> Builder<'a> {
+    /// Inserts at the end of a block, before its terminator if it has one. A pass that rewrites a whole block
+    /// takes the block's list, and pushes each old instruction back with [`Builder::keep`].
+    pub fn at_end(dfg: &'a mut Dfg, block: Block) -> Self {
+        let last = dfg.insts(block).last().map(|&last| &dfg[last]);
+        let position = dfg.insts(block).len() - usize::from(last.is_some_and(|last| last.op.is_terminator()));
+        Self { loc: last.map_or_else(Loc::default, |last| last.loc), dfg, block, position }
+    }
+
+    pub fn after_phis(dfg: &'a mut Dfg, block: Block) -> Self {
+        Self { position: dfg.phis(block).len(), ..Self::at_end(dfg, block) }
+    }
+
+    /// Lists an existing instruction here.
+    pub fn keep(&mut self, value: Value) -> Value {
+        self.dfg[value].block = self.block.into();
+        self.dfg.blocks[self.block].insts.insert(self.position, value);
+        self.position += 1;
+        value
+    }
+
+    pub fn emit(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        self.emit_with(op, ty, args, Flags::empty())
+    }
+
+    pub fn emit_with(&mut self, op: Op, ty: Type, args: &[Value], flags: Flags) -> Value {
+        let value = self.dfg.create(self.block, Inst { flags, loc: self.loc, ..Inst::new(op, ty, args) });
+        self.keep(value)
+    }
+
+    pub fn int(&mut self, ty: Type, number: i64) -> Value {
+        self.dfg.int(ty, number)
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
+        self.emit(Op::Binary(op), self.dfg.ty(a), &[a, b])
+    }
+
+    pub fn binary_const(&mut self, op: BinaryOp, a: Value, number: i64) -> Value {
+        let b = self.int(self.dfg.ty(a), number);
+        self.binary(op, a, b)
+    }
+
+    pub fn compare(&mut self, predicate: IntPredicate, a: Value, b: Value) -> Value {
+        self.emit(Op::ICmp(predicate), self.dfg.ty(a).with_int_bits(1), &[a, b])
+    }
+
+    pub fn compare_const(&mut self, predicate: IntPredicate, a: Value, number: i64) -> Value {
+        let b = self.int(self.dfg.ty(a), number);
+        self.compare(predicate, a, b)
+    }
+
+    pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.emit(Op::Select, self.dfg.ty(if_true), &[condition, if_true, if_false])
+    }
+
+    /// Converts a value, unless it has the type already.
+    pub fn cast(&mut self, op: CastOp, value: Value, ty: Type) -> Value {
+        if self.dfg.ty(value) == ty { value } else { self.emit(Op::Cast(op), ty, &[value]) }
+    }
+
+    /// Truncates or extends integer lanes to `bits`.
+    pub fn resize(&mut self, value: Value, bits: u32, signed: bool) -> Value {
+        let ty = self.dfg.ty(value);
+        let extension = if signed { CastOp::SExt } else { CastOp::ZExt };
+        self.cast(if bits < ty.lane_bits() { CastOp::Trunc } else { extension }, value, ty.with_int_bits(bits))
+    }
+
+    /// `base + index * scale`
+    pub fn ptr_add(&mut self, base: Value, index: Value, scale: u32) -> Value {
+        self.emit(Op::PtrAdd(scale), self.dfg.ty(base), &[base, index])
+    }
+
+    pub fn ptr_add_const(&mut self, base: Value, bytes: i64) -> Value {
+        if bytes == 0 {
+            return base;
+        }
+        let offset = self.int(Type::int(self.dfg.ty(base).bits()), bytes);
+        self.ptr_add(base, offset, 1)
+    }
+}

@@ -1,0 +1,26 @@
+//! The SSA IR: LLVM's semantics, in dense tables.
+//!
+//! Constants, parameters and instructions are all [`Value`]s. There are no use lists: a pass calls
+//! [`Dfg::replace`] as it goes, and [`Dfg::apply_replacements`] once at its end.
+
+mod builder;
+mod dfg;
+mod fixed;
+mod function;
+mod module;
+mod op;
+mod types;
+
+pub use builder::Builder;
+pub use dfg::{Args, BlockData, Dfg, Inst, Loc, Value};
+pub use fixed::FixedOp;
+pub use function::{Function, FunctionAttributes};
+pub use module::{
+    AggregateType, DebugFile, DebugLoc, DebugPosition, Extension, Global, GlobalData, GlobalKind, Initializer,
+    InitializerPiece, Layout, Linkage, Module, Param, Signature, TbaaTag, TlsModel, Visibility,
+};
+pub use op::{
+    Access, AliasScope, AtomicOp, BinaryOp, BytesId, CallId, CallSite, Callee, CasesId, CastOp, Flags, FloatPredicate,
+    InlineAsm, IntPredicate, Intrinsic, MaskId, Op, SwitchCases, UnaryOp,
+};
+pub use types::{AggregateId, Scalar, Type, sign_extend, zero_extend};

@@ -1,0 +1,1 @@
+//! Analyses of the SSA IR. Each borrows its function, so none can outlive an edit.

@@ -1,0 +1,1 @@
+//! Passes that simplify the SSA IR without changing its loop nests.
