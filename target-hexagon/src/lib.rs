@@ -7,3 +7,5 @@ mod target;
 pub mod vector;
 
 pub use target::{Environment, Hexagon};
+
+pub mod isa;
