@@ -1,0 +1,16 @@
+//! What the passes ask of a target. Each group of passes has its own trait.
+
+pub mod costs;
+pub mod loops;
+pub mod packets;
+pub mod registers;
+pub mod vectors;
+
+use crate::machine::TargetInfo;
+
+/// One processor with one set of features.
+pub trait Target:
+    costs::Costs + loops::LoopHooks + packets::PacketRules + registers::RegisterHooks + vectors::VectorHooks + Sync
+{
+    fn info(&self) -> &'static TargetInfo;
+}

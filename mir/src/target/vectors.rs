@@ -1,0 +1,3 @@
+//! What the vectorizer asks of a target.
+
+pub trait VectorHooks {}
