@@ -16,6 +16,8 @@ impl Opcode {
     pub const ARGUMENTS: Self = Self(Self::FIRST_PSEUDO + 3);
     /// An immediate index into the function's inline assembly, then that statement's operands.
     pub const INLINE_ASM: Self = Self(Self::FIRST_PSEUDO + 4);
+    /// An immediate index into the function's regions, then that region's inputs and results, each fixed.
+    pub const REGION: Self = Self(Self::FIRST_PSEUDO + 5);
 
     pub const fn is_pseudo(self) -> bool {
         self.0 >= Self::FIRST_PSEUDO
@@ -149,12 +151,13 @@ const fn pseudo(name: &'static str, flags: InstrFlags) -> InstrDesc {
     InstrDesc { name, operands: &[], implicit_defs: &[], implicit_uses: &[], flags, slots: 0 }
 }
 
-static PSEUDOS: [InstrDesc; 5] = [
+static PSEUDOS: [InstrDesc; 6] = [
     pseudo("COPY", InstrFlags::empty()),
     pseudo("PAIR", InstrFlags::empty()),
     pseudo("UNDEF", InstrFlags::empty()),
     pseudo("ARGUMENTS", InstrFlags::SIDE_EFFECTS),
     pseudo("INLINE_ASM", InstrFlags::SIDE_EFFECTS.union(InstrFlags::SOLO)),
+    pseudo("REGION", InstrFlags::SIDE_EFFECTS.union(InstrFlags::SOLO)),
 ];
 
 #[derive(Debug)]
@@ -174,6 +177,15 @@ impl TargetInfo {
 
     pub fn register(&self, reg: PhysReg) -> &'static RegDesc {
         &self.registers[usize::from(reg.0)]
+    }
+
+    pub fn units(&self, reg: PhysReg) -> RegUnits {
+        self.register(reg).units
+    }
+
+    /// The units of all these registers.
+    pub fn units_of(&self, regs: &[PhysReg]) -> RegUnits {
+        regs.iter().fold(0, |units, &reg| units | self.units(reg))
     }
 
     pub fn class(&self, class: RegClass) -> &'static RegClassDesc {

@@ -1,6 +1,6 @@
 //! A machine function.
 
-use super::{MachineInst, Reg, RegClass, RegUnits, VirtReg};
+use super::{MachineInst, Reg, RegClass, RegUnits, Region, VirtReg};
 use crate::cfg::{Block, Cfg};
 use crate::ir::{Function, FunctionAttributes, Global, Loc};
 use crate::loop_facts::{LoopFacts, Remark};
@@ -91,6 +91,8 @@ pub struct MachineBlock {
     pub insts: Vec<MachineInst>,
     pub exit: Exit,
     pub address_taken: bool,
+    /// Its packets are final, as those of a pipelined kernel are.
+    pub frozen: bool,
     /// How often, in hundredths, a branch here goes to its first successor, if that is known.
     pub first_successor_percent: Option<u8>,
     /// Meaningful on a loop's header.
@@ -119,6 +121,7 @@ pub struct MachineFunction {
     pub labels: PrimaryMap<Label, LabelTarget>,
     pub frame: Frame,
     pub assembly: Vec<AsmStatement>,
+    pub regions: Vec<Region>,
     pub loc: Loc,
     pub memory_facts: MemoryFacts,
     pub remarks: Vec<Remark>,
@@ -144,6 +147,7 @@ impl MachineFunction {
             labels: PrimaryMap::new(),
             frame: Frame::default(),
             assembly: Vec::new(),
+            regions: Vec::new(),
             loc: source.loc,
             memory_facts: source.memory_facts.clone(),
             remarks: source.remarks.clone(),

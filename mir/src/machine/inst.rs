@@ -26,6 +26,16 @@ pub enum Reg {
     Phys(PhysReg),
 }
 
+impl Reg {
+    pub fn virt(self) -> Option<VirtReg> {
+        if let Self::Virt(reg, _) = self { Some(reg) } else { None }
+    }
+
+    pub fn phys(self) -> Option<PhysReg> {
+        if let Self::Phys(reg) = self { Some(reg) } else { None }
+    }
+}
+
 impl From<VirtReg> for Reg {
     fn from(reg: VirtReg) -> Self {
         Self::Virt(reg, Part::Whole)

@@ -3,6 +3,7 @@
 mod desc;
 mod function;
 mod inst;
+mod region;
 
 pub use desc::{
     Immediate, InstrDesc, InstrFlags, Opcode, OperandDesc, OperandKind, PhysReg, RegBank, RegClass, RegClassDesc,
@@ -12,3 +13,4 @@ pub use function::{
     AsmStatement, Exit, Frame, Label, LabelTarget, MachineBlock, MachineFunction, Phi, Slot, SlotData, Stage,
 };
 pub use inst::{MachineInst, MemoryRef, Operand, Part, Reg, RegOperand, Relocation, Role, VirtReg};
+pub use region::Region;
