@@ -1,21 +1,168 @@
 //! The memory dependences that cross instruction selection, so that the schedulers need not rediscover them.
 
+use crate::cfg::Block;
+
+/// What a run-time check proved about an access. It holds within one run of the checked nest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AliasScope {
+    /// Names the check; 0 is none.
+    pub domain: u16,
+    /// Less than [`AliasScope::GROUPS`].
+    pub group: u16,
+    /// A bit for each group that never touches a byte which this one touches.
+    pub apart: u16,
+    /// A bit for each group whose earlier stores never wrote a byte that this one touches.
+    pub not_written_by: u16,
+}
+
+impl AliasScope {
+    pub const GROUPS: usize = 16;
+
+    /// Whether the two never touch the same byte.
+    pub fn is_apart_from(self, other: Self) -> bool {
+        self.domain == other.domain && (self.apart >> other.group | other.apart >> self.group) & 1 == 1
+    }
+
+    /// Whether this access never touches a byte that an earlier store in the scope `store` wrote.
+    pub fn is_untouched_by_earlier(self, store: Self) -> bool {
+        self.is_apart_from(store) || self.domain == store.domain && self.not_written_by >> store.group & 1 == 1
+    }
+}
+
 /// Names one access in its function's [`MemoryFacts`]. The default names none, and depends on every access.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AccessTag(pub u32);
 
+impl AccessTag {
+    const ANY_TRIP: u32 = 1 << 31;
+
+    /// The tag for a copy of the access that may stand beside accesses of other trips, as in an unrolled kernel or
+    /// a prologue. It keeps only what holds between all trips.
+    pub fn in_any_trip(self) -> Self {
+        if self == Self::default() { self } else { Self(self.0 | Self::ANY_TRIP) }
+    }
+}
+
+/// Accesses that alias alike. Those on different pages may always alias, which keeps the tables linear in size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AliasClass {
+    pub page: u32,
+    /// Less than 64.
+    pub index: u8,
+    /// A bit for each class of the page, up to this one, that this one never overlaps.
+    pub apart: u64,
+}
+
+/// How an address moves from one trip of an innermost loop to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Unknown,
+    Bytes(i32),
+    /// By a run-time amount, so far that the accesses of its stream never meet those of another trip.
+    Clear,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AccessFacts {
+    pub class: AliasClass,
+    pub scope: AliasScope,
+    pub is_store: bool,
+    /// The header of the innermost loop around the access.
+    pub header: Option<Block>,
+    /// Within one trip, the addresses of a stream differ by their offsets alone.
+    pub stream: u32,
+    pub offset: i32,
+    pub bytes: u32,
+    pub step: Step,
+}
+
+impl AccessFacts {
+    fn is_apart_from(&self, other: &Self) -> bool {
+        let (low, high) = if self.class.index <= other.class.index { (self, other) } else { (other, self) };
+        low.class.page == high.class.page && high.class.apart >> low.class.index & 1 == 1
+    }
+}
+
 #[derive(Clone, Debug, Default)]
-pub struct MemoryFacts {}
+pub struct MemoryFacts {
+    accesses: Vec<AccessFacts>,
+    /// Sorted. For two streams of one loop, earlier then later: the least carried distance, or none.
+    stream_distances: Vec<((u32, u32), Option<u32>)>,
+}
 
 impl MemoryFacts {
+    pub fn add(&mut self, facts: AccessFacts) -> AccessTag {
+        self.accesses.push(facts);
+        AccessTag(self.accesses.len() as u32)
+    }
+
+    /// Records the least carried distances between pairs of different streams, each as earlier then later.
+    pub fn set_stream_distances(&mut self, mut distances: Vec<((u32, u32), Option<u32>)>) {
+        distances.sort_unstable();
+        self.stream_distances = distances;
+    }
+
+    pub fn get(&self, tag: AccessTag) -> Option<&AccessFacts> {
+        self.accesses.get(((tag.0 & !AccessTag::ANY_TRIP) as usize).checked_sub(1)?)
+    }
+
     /// Whether two accesses can touch one byte when no back edge is taken between them.
-    pub fn may_overlap(&self, _first: AccessTag, _second: AccessTag) -> bool {
-        true
+    pub fn may_overlap(&self, first: AccessTag, second: AccessTag) -> bool {
+        let (Some(a), Some(b)) = (self.get(first), self.get(second)) else { return true };
+        if a.stream == b.stream && a.header == b.header && (first.0 | second.0) & AccessTag::ANY_TRIP == 0 {
+            let gap = i64::from(b.offset.wrapping_sub(a.offset));
+            return -i64::from(b.bytes) < gap && gap < i64::from(a.bytes);
+        }
+        !a.is_apart_from(b)
     }
 
     /// For two accesses of one innermost loop: the least `d >= 1` such that `later`, `d` trips on, may touch a
     /// byte that `earlier` touched.
-    pub fn carried_distance(&self, _earlier: AccessTag, _later: AccessTag) -> Option<u32> {
-        Some(1)
+    pub fn carried_distance(&self, earlier: AccessTag, later: AccessTag) -> Option<u32> {
+        let (Some(a), Some(b)) = (self.get(earlier), self.get(later)) else { return Some(1) };
+        if (earlier.0 | later.0) & AccessTag::ANY_TRIP != 0 || a.header != b.header {
+            return (!a.is_apart_from(b)).then_some(1);
+        }
+        if a.is_apart_from(b) || a.is_store && b.scope.is_untouched_by_earlier(a.scope) {
+            return None;
+        }
+        if a.stream != b.stream {
+            let known = self.stream_distances.binary_search_by_key(&(a.stream, b.stream), |entry| entry.0);
+            return known.map_or(Some(1), |at| self.stream_distances[at].1);
+        }
+        match a.step {
+            Step::Unknown => Some(1),
+            Step::Clear => None,
+            Step::Bytes(step) => {
+                let gap = b.offset.wrapping_sub(a.offset);
+                least_overlapping_trip(gap.into(), step.into(), a.bytes.into(), b.bytes.into(), 1)
+                    .map(|trips| trips.try_into().unwrap_or(u32::MAX))
+            }
+        }
+    }
+}
+
+/// The least `d >= least` for which `moving` bytes at `gap + d * step` meet `fixed` bytes at 0.
+pub fn least_overlapping_trip(gap: i64, step: i64, fixed: i64, moving: i64, least: i64) -> Option<i64> {
+    if step < 0 {
+        return least_overlapping_trip(-gap, -step, moving, fixed, least);
+    }
+    let trips = if step == 0 { least } else { least.max((-moving - gap).div_euclid(step) + 1) };
+    let start = gap + trips * step;
+    (-moving < start && start < fixed).then_some(trips)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::least_overlapping_trip;
+
+    #[test]
+    fn the_least_overlapping_trip_agrees_with_enumeration() {
+        for (gap, step) in (-20..20).flat_map(|gap| (-9..9).map(move |step| (gap, step))) {
+            for (fixed, moving) in [(1, 1), (1, 4), (8, 2)] {
+                let meets = |trips: &i64| (0..moving).any(|byte| (0..fixed).contains(&(gap + trips * step + byte)));
+                assert_eq!(least_overlapping_trip(gap, step, fixed, moving, 1), (1..99).find(meets));
+            }
+        }
     }
 }

@@ -11,6 +11,7 @@ mod module;
 mod op;
 mod types;
 
+pub use crate::memory_facts::AliasScope;
 pub use builder::Builder;
 pub use dfg::{Args, BlockData, Dfg, Inst, Loc, Value};
 pub use fixed::FixedOp;
@@ -20,7 +21,7 @@ pub use module::{
     InitializerPiece, Layout, Linkage, Module, Param, Signature, TbaaTag, TlsModel, Visibility,
 };
 pub use op::{
-    Access, AliasScope, AtomicOp, BinaryOp, BytesId, CallId, CallSite, Callee, CasesId, CastOp, Flags, FloatPredicate,
-    InlineAsm, IntPredicate, Intrinsic, MaskId, Op, SwitchCases, UnaryOp,
+    Access, AtomicOp, BinaryOp, BytesId, CallId, CallSite, Callee, CasesId, CastOp, Flags, FloatPredicate, InlineAsm,
+    IntPredicate, Intrinsic, MaskId, Op, SwitchCases, UnaryOp,
 };
 pub use types::{AggregateId, Scalar, Type, sign_extend, zero_extend};

@@ -3,7 +3,7 @@
 use super::{FixedOp, Global, Signature, TbaaTag};
 use crate::cfg::Block;
 use crate::machine::Opcode;
-use crate::memory_facts::AccessTag;
+use crate::memory_facts::{AccessTag, AliasScope};
 use cranelift_entity::entity_impl;
 
 /// What a value is. Arithmetic applies to scalars, and to vectors lane by lane. Arguments stand in brackets.
@@ -348,13 +348,6 @@ pub enum AtomicOp {
     Exchange,
     Nand,
     Combine(BinaryOp),
-}
-
-/// What a run-time check proved: accesses of one domain and different groups never overlap. Domain 0 is none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct AliasScope {
-    pub domain: u16,
-    pub group: u16,
 }
 
 /// What is known of one load or store.
