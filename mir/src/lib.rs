@@ -8,4 +8,6 @@ pub mod ir;
 pub mod loop_facts;
 pub mod machine;
 pub mod memory_facts;
+pub mod range;
 pub mod target;
+pub mod trip_count;

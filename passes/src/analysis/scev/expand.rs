@@ -1,0 +1,228 @@
+//! Turns expressions back into instructions.
+
+use super::{Expr, Kind, Term};
+use hexweave_mir::cfg::{Block, Loop};
+use hexweave_mir::ir::{BinaryOp, Builder, CastOp, Function, Type, Value, zero_extend};
+use hexweave_mir::trip_count::Condition;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// Emits code at the end of a block, before its terminator if it has one, and reuses what it emitted there before.
+///
+/// The code carries no wrap flags and cannot trap. Every opaque value in an expression must dominate the block.
+/// The trip number of a loop around the block becomes a new phi, for which the loop's edges must be complete.
+#[derive(Default)]
+pub struct Expander<'a> {
+    emitted: FxHashMap<(Expr<'a>, Block), Value>,
+    /// What is valid wherever its expression has a meaning.
+    everywhere: FxHashMap<Expr<'a>, Value>,
+    /// For each recurrence without its constant, the one that has a phi.
+    recurrences: FxHashMap<Expr<'a>, Expr<'a>>,
+    hoists: bool,
+}
+
+impl<'a> Expander<'a> {
+    /// An expander that a pass may use while it edits edges.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// An expander that puts each part outside the loops in which it is invariant, and makes a phi of each
+    /// recurrence. It reads the loop forest, so it suits a pass that leaves the edges alone.
+    pub fn hoisting() -> Self {
+        Self { hoists: true, ..Self::default() }
+    }
+
+    /// Uses an existing value for an expression from now on.
+    pub fn bind(&mut self, expr: Expr<'a>, value: Value) {
+        self.everywhere.insert(expr, value);
+    }
+
+    /// An expression as an integer of its width.
+    pub fn expand(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
+        self.emit(function, block, expr.as_integer())
+    }
+
+    /// An expression as a pointer, based on its [`Expr::base`].
+    pub fn expand_pointer(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
+        let value = self.emit(function, block, expr);
+        let ty = Type::Scalar(hexweave_mir::ir::Scalar::Ptr(expr.bits() as u16));
+        Builder::at_end(&mut function.dfg, block).cast(CastOp::IntToPtr, value, ty)
+    }
+
+    /// An expression as a pointer or an integer, whichever `ty` is.
+    pub fn expand_as(&mut self, function: &mut Function, block: Block, expr: Expr<'a>, ty: Type) -> Value {
+        if ty.is_ptr() { self.expand_pointer(function, block, expr) } else { self.expand(function, block, expr) }
+    }
+
+    pub fn expand_condition(&mut self, function: &mut Function, block: Block, condition: Condition<Expr<'a>>) -> Value {
+        let (a, b) = (self.expand(function, block, condition.a), self.expand(function, block, condition.b));
+        Builder::at_end(&mut function.dfg, block).compare(condition.predicate, a, b)
+    }
+
+    /// Gives a pointer if the expression has a base, else an integer.
+    fn emit(&mut self, function: &mut Function, mut block: Block, expr: Expr<'a>) -> Value {
+        if let Some(number) = expr.as_constant() {
+            return function.dfg.int(Type::int(expr.bits()), number);
+        }
+        if let Some(&value) = self.everywhere.get(&expr) {
+            return value;
+        }
+        while let Some(id) = self.loop_around(function, block)
+            && !varies(function, expr, id)
+            && let Some(preheader) = function.cfg.preheader(id)
+        {
+            block = preheader;
+        }
+        // The block may have been split since.
+        let is_here = |value: &&Value| function.dfg.block_of(**value).is_none_or(|home| home == block);
+        if let Some(&value) = self.emitted.get(&(expr, block)).filter(is_here) {
+            return function.dfg.resolve(value);
+        }
+        let value = self.emit_new(function, block, expr);
+        self.emitted.insert((expr, block), value);
+        value
+    }
+
+    fn loop_around(&self, function: &Function, block: Block) -> Option<Loop> {
+        self.hoists.then(|| function.cfg.loops().loop_of(block))?
+    }
+
+    fn emit_new(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
+        let ty = Type::int(expr.bits());
+        match expr.kind() {
+            Kind::Pointer(value) => function.dfg.resolve(value),
+            Kind::Value(value) => {
+                let value = function.dfg.resolve(value);
+                Builder::at_end(&mut function.dfg, block).cast(CastOp::PtrToInt, value, ty)
+            }
+            Kind::Trip(header) => {
+                let (zero, one) = (function.dfg.int(ty, 0), function.dfg.int(ty, 1));
+                let counter = add_recurrence(function, header, zero, one).0;
+                self.bind(expr, counter);
+                counter
+            }
+            Kind::Resize(inner, signed) => {
+                let inner = self.expand(function, block, inner);
+                Builder::at_end(&mut function.dfg, block).resize(inner, expr.bits(), signed)
+            }
+            Kind::Binary(op, a, b) => {
+                let power = b.as_constant().map(|b| zero_extend(b, expr.bits())).filter(|b| b.is_power_of_two());
+                let (op, b) = match (op, power) {
+                    (BinaryOp::UDiv, Some(power)) => (BinaryOp::LShr, b.constant(power.ilog2().into())),
+                    (BinaryOp::URem, Some(_)) => (BinaryOp::And, b - 1),
+                    _ => (op, b),
+                };
+                self.emit_binary(function, block, op, a, b)
+            }
+            Kind::Sum(..) | Kind::Product(_) => {
+                self.emit_in_loop(function, block, expr).unwrap_or_else(|| self.emit_polynomial(function, block, expr))
+            }
+        }
+    }
+
+    /// Makes a phi of a recurrence, or else separates the terms that can leave the loop.
+    fn emit_in_loop(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Option<Value> {
+        let id = self.loop_around(function, block)?;
+        let (header, preheader) = (function.cfg.loops().header(id), function.cfg.preheader(id)?);
+        let is_fixed = |(start, step): &(Expr, Expr)| !varies(function, *start, id) && !varies(function, *step, id);
+        if let Some((start, step)) = expr.split(header).filter(is_fixed) {
+            let sibling = *self.recurrences.entry(expr.without_offset()).or_insert(expr);
+            if sibling != expr {
+                return Some(self.emit_addition(function, block, sibling, expr - sibling));
+            }
+            let (start, step) = (self.emit(function, preheader, start), self.expand(function, preheader, step));
+            let phi = add_recurrence(function, header, start, step).0;
+            self.bind(expr, phi);
+            return Some(phi);
+        }
+        let moving = expr.filter_terms(|term| varies(function, term.product, id));
+        let fixed = expr - moving;
+        (fixed.as_constant().is_none()).then(|| self.emit_addition(function, block, fixed, moving))
+    }
+
+    fn emit_polynomial(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
+        let terms: SmallVec<[Term<'a>; 8]> = expr.terms().collect();
+        if expr.offset() != 0 {
+            return match terms.iter().all(|term| term.coefficient < 0) {
+                true => self.emit_binary(
+                    function,
+                    block,
+                    BinaryOp::Sub,
+                    expr.constant(expr.offset()),
+                    -expr.without_offset(),
+                ),
+                false => self.emit_addition(function, block, expr.without_offset(), expr.constant(expr.offset())),
+            };
+        }
+        if let Some(base) = expr.base() {
+            let base = expr.arena().opaque(base, function.dfg.ty(base));
+            return self.emit_addition(function, block, base, (expr - base).as_integer());
+        }
+        let twos = terms.iter().map(|term| term.coefficient.trailing_zeros()).min().unwrap_or(0);
+        match terms[..] {
+            [Term { coefficient: 1, product }] => {
+                let mut atoms = product.factors();
+                let last = atoms.next().unwrap_or(product);
+                let rest = atoms.fold(expr.constant(1), |rest, atom| rest * atom);
+                self.emit_binary(function, block, BinaryOp::Mul, rest, last)
+            }
+            [Term { coefficient: -1, product }] => {
+                self.emit_binary(function, block, BinaryOp::Sub, expr.constant(0), product)
+            }
+            [Term { coefficient, product }] if coefficient >> twos != 1 => {
+                self.emit_binary(function, block, BinaryOp::Mul, product, expr.constant(coefficient))
+            }
+            _ if twos > 0 => {
+                self.emit_binary(function, block, BinaryOp::Shl, shifted_down(expr, twos), expr.constant(twos.into()))
+            }
+            _ => {
+                let last = terms.iter().rev().min_by_key(|term| term.coefficient > 0).unwrap_or(&terms[0]);
+                let part = last.product * last.coefficient;
+                match last.coefficient < 0 {
+                    true => self.emit_binary(function, block, BinaryOp::Sub, expr - part, -part),
+                    false => self.emit_binary(function, block, BinaryOp::Add, expr - part, part),
+                }
+            }
+        }
+    }
+
+    fn emit_addition(&mut self, function: &mut Function, block: Block, a: Expr<'a>, b: Expr<'a>) -> Value {
+        let (a, b) = if a.base().is_none() && b.base().is_some() { (b, a) } else { (a, b) };
+        let (a, b) = (self.emit(function, block, a), self.expand(function, block, b));
+        add(&mut Builder::at_end(&mut function.dfg, block), a, b)
+    }
+
+    fn emit_binary(&mut self, function: &mut Function, block: Block, op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Value {
+        let (a, b) = (self.expand(function, block, a), self.expand(function, block, b));
+        Builder::at_end(&mut function.dfg, block).binary(op, a, b)
+    }
+}
+
+fn shifted_down(expr: Expr, twos: u32) -> Expr {
+    let terms = expr.terms().map(|term| Term { coefficient: term.coefficient >> twos, ..term });
+    expr.arena().sum(0, terms.collect(), expr.bits())
+}
+
+fn varies(function: &Function, expr: Expr, id: Loop) -> bool {
+    expr.any(&mut |part| part.home(&function.dfg).is_some_and(|home| function.cfg.loops().contains(id, home)))
+}
+
+fn add(builder: &mut Builder, a: Value, b: Value) -> Value {
+    if builder.dfg.ty(a).is_ptr() { builder.ptr_add(a, b, 1) } else { builder.binary(BinaryOp::Add, a, b) }
+}
+
+/// Adds the phi `{start,+,step}` to a loop, and returns it with its next value, which stands at the end of the latch.
+pub fn add_recurrence(function: &mut Function, header: Block, start: Value, step: Value) -> (Value, Value) {
+    let Function { cfg, dfg, .. } = function;
+    let phi = dfg.add_phi(header, dfg.ty(start), &[]);
+    let mut next = phi;
+    for &pred in cfg.preds(header) {
+        let is_latch = cfg.dominators().dominates(header, pred);
+        if is_latch {
+            next = add(&mut Builder::at_end(dfg, pred), phi, step);
+        }
+        dfg[phi].args.push(if is_latch { next } else { start });
+    }
+    (phi, next)
+}
