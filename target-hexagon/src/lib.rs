@@ -9,3 +9,4 @@ pub mod vector;
 pub use target::{Environment, Hexagon};
 
 pub mod isa;
+pub mod packet;

@@ -5,6 +5,7 @@
 mod alias;
 pub mod class;
 mod field;
+mod instruction;
 pub mod reg;
 mod row;
 
@@ -12,6 +13,9 @@ use hexweave_mir::machine::{Opcode, TargetInfo};
 
 pub use alias::{Alias, Argument, alias_by_name, aliases};
 pub use field::{Class, Field, FieldKind, IMPLICIT_READ, IMPLICIT_WRITE, Role, latency};
+pub(crate) use field::{deposit, extract};
+pub use instruction::{Access, Guard, Instruction, MAX_OPERANDS, Reference, Symbol, register_value};
+pub(crate) use instruction::{EXTENDER_MASK, UNEXTENDED_BITS};
 pub use row::{AddressMode, Flags, Kind, Row, Units};
 
 mod generated {
