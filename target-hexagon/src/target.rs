@@ -87,3 +87,9 @@ fn environment(triple: &str) -> Result<Environment, Diagnostic> {
     let is_musl = Triple::from_str(triple).is_ok_and(|parsed| parsed.environment == target_lexicon::Environment::Musl);
     Ok(if is_musl { Environment::Musl } else { Environment::BareMetal })
 }
+
+impl hexweave_mir::target::Target for Hexagon {
+    fn info(&self) -> &'static hexweave_mir::machine::TargetInfo {
+        &crate::isa::INFO
+    }
+}
