@@ -1,1 +1,8 @@
 //! Passes that simplify the SSA IR without changing its loop nests.
+
+pub mod canonical_loops;
+pub mod dead_code;
+pub mod hoist;
+pub mod if_convert;
+pub mod promote;
+pub mod simplify;

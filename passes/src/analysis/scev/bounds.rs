@@ -15,7 +15,7 @@ const GUARD_LIMIT: usize = 10;
 pub type Guards<'a> = [Condition<Expr<'a>>];
 
 /// The conditions that all have their paired truth value whenever `condition` has the value `truth`.
-pub(super) fn conjuncts(dfg: &Dfg, condition: Value, truth: bool) -> SmallVec<[(Value, bool); 4]> {
+pub fn conjuncts(dfg: &Dfg, condition: Value, truth: bool) -> SmallVec<[(Value, bool); 4]> {
     let (mut pending, mut found): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = (smallvec![(condition, truth)], smallvec![]);
     while let Some((value, truth)) = pending.pop() {
         let args = &dfg[value].args;

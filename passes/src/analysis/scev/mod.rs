@@ -17,7 +17,7 @@ mod expand;
 mod expr;
 mod print;
 
-pub use bounds::Guards;
+pub use bounds::{Guards, conjuncts};
 pub use counts::{Exit, LoopCount};
 pub use expand::{Expander, add_recurrence};
 pub use expr::{Arena, Expr, Kind, Term, Terms};
