@@ -26,13 +26,6 @@ pub struct Arrangement {
     ends_loop: [bool; 2],
 }
 
-/// An instruction that refers to a symbol, and which word of its packet it is.
-#[derive(Clone, Copy, Debug)]
-pub struct Fixup {
-    pub word: u32,
-    pub instruction: Instruction,
-}
-
 fn in_slot_order(instructions: &[Instruction], ordered_memory: bool, free: u8) -> Option<Instructions> {
     if instructions.len() > MAX_WORDS {
         return None;
@@ -124,14 +117,6 @@ impl Arrangement {
     pub fn words(&self) -> usize {
         let extenders = self.instructions.iter().filter(|instruction| instruction.extended).count();
         self.instructions.len() + extenders - usize::from(self.duplex.is_some())
-    }
-
-    pub fn fixups(&self) -> impl Iterator<Item = Fixup> + '_ {
-        let mut next = 0;
-        self.instructions.iter().filter_map(move |&instruction| {
-            next += 1 + u32::from(instruction.extended);
-            instruction.reference.map(|_| Fixup { word: next - 1, instruction })
-        })
     }
 
     /// The field that tells the instruction at `index` how far back its new value is made.

@@ -11,13 +11,16 @@ mod resources;
 mod shorten;
 mod violation;
 
+use std::fmt;
+
 use smallvec::SmallVec;
 
 use crate::isa::Instruction;
 
-pub use arrange::{Arrangement, Fixup};
+pub use arrange::Arrangement;
 pub use check::Author;
 pub use decode::{Decoded, decode};
+pub(crate) use hooks::needs_extender;
 pub use resources::Resources;
 pub use violation::Violation;
 
@@ -42,5 +45,19 @@ impl Packet {
     /// Its words before compounds and duplexes save any.
     pub fn plain_words(&self) -> usize {
         self.instructions.iter().map(|instruction| 1 + usize::from(instruction.extended)).sum()
+    }
+
+    /// What follows its closing brace in assembly text.
+    pub fn suffix(&self) -> impl fmt::Display {
+        let end = [["", ":endloop1"], [":endloop0", ":endloop01"]][usize::from(self.ends_loop[0])];
+        let order = if self.ordered_memory { ":mem_noshuf" } else { "" };
+        fmt::from_fn(move |out| write!(out, "{order}{}", end[usize::from(self.ends_loop[1])]))
+    }
+}
+
+impl fmt::Display for Packet {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let instructions: Vec<String> = self.instructions.iter().map(Instruction::to_string).collect();
+        write!(out, "{{ {} }}{}", instructions.join("; "), self.suffix())
     }
 }

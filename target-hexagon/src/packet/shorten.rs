@@ -51,7 +51,8 @@ pub(super) fn sub_instruction(whole: &Instruction) -> Option<Instruction> {
     let [a, b, c, ..] = whole.values;
     if whole.extended {
         let mut short = match whole.opcode {
-            op::A2_addi => Instruction::new(op::SA1_addi, &[a, b, c]),
+            // Linkers have no relocation for the seven bits of this one.
+            op::A2_addi if whole.reference.is_none() => Instruction::new(op::SA1_addi, &[a, b, c]),
             op::A2_tfrsi => Instruction::new(op::SA1_seti, &[a, b]),
             _ => return None,
         };
