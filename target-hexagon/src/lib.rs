@@ -8,5 +8,6 @@ pub mod vector;
 
 pub use target::{Environment, Hexagon};
 
+pub mod emit;
 pub mod isa;
 pub mod packet;
