@@ -354,3 +354,6 @@ impl Ranges {
         Some(range)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -273,3 +273,6 @@ impl<A: Arithmetic> Solver<'_, A> {
         Some(self.binary(BinaryOp::Add, later, passes_first))
     }
 }
+
+#[cfg(test)]
+mod tests;

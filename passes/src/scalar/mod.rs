@@ -5,4 +5,6 @@ pub mod dead_code;
 pub mod hoist;
 pub mod if_convert;
 pub mod promote;
+pub mod reassociate;
 pub mod simplify;
+pub mod strength;

@@ -4,8 +4,13 @@ use super::{Expr, Kind, Term};
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::ir::{BinaryOp, Builder, CastOp, Function, Type, Value, zero_extend};
 use hexweave_mir::trip_count::Condition;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
+
+const RELATIVE_LIMIT: usize = 16;
+
+/// The recurrences of one loop, base and step.
+type Family<'a> = (Block, Option<Value>, Expr<'a>);
 
 /// Emits code at the end of a block, before its terminator if it has one, and reuses what it emitted there before.
 ///
@@ -16,8 +21,10 @@ pub struct Expander<'a> {
     emitted: FxHashMap<(Expr<'a>, Block), Value>,
     /// What is valid wherever its expression has a meaning.
     everywhere: FxHashMap<Expr<'a>, Value>,
-    /// For each recurrence without its constant, the one that has a phi.
-    recurrences: FxHashMap<Expr<'a>, Expr<'a>>,
+    /// The recurrences from which others of their family may be derived by one addition.
+    relatives: FxHashMap<Family<'a>, SmallVec<[Expr<'a>; 4]>>,
+    /// The distances between relatives, apart from a power of two.
+    units: FxHashSet<Expr<'a>>,
     hoists: bool,
 }
 
@@ -48,6 +55,12 @@ impl<'a> Expander<'a> {
         let value = self.emit(function, block, expr);
         let ty = Type::Scalar(hexweave_mir::ir::Scalar::Ptr(expr.bits() as u16));
         Builder::at_end(&mut function.dfg, block).cast(CastOp::IntToPtr, value, ty)
+    }
+
+    /// A recurrence of the innermost loop around `block` as a phi of its own, even if another lies near it.
+    pub fn expand_as_phi(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
+        let phi = self.loop_around(function, block).and_then(|id| self.emit_phi(function, id, expr));
+        phi.unwrap_or_else(|| self.emit(function, block, expr))
     }
 
     /// An expression as a pointer or an integer, whichever `ty` is.
@@ -121,24 +134,61 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// Makes a phi of a recurrence, or else separates the terms that can leave the loop.
+    /// Makes a recurrence from a phi, or else separates the terms that are recurrences or invariant from the rest.
     fn emit_in_loop(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Option<Value> {
-        let id = self.loop_around(function, block)?;
-        let (header, preheader) = (function.cfg.loops().header(id), function.cfg.preheader(id)?);
-        let is_fixed = |(start, step): &(Expr, Expr)| !varies(function, *start, id) && !varies(function, *step, id);
-        if let Some((start, step)) = expr.split(header).filter(is_fixed) {
-            let sibling = *self.recurrences.entry(expr.without_offset()).or_insert(expr);
-            if sibling != expr {
-                return Some(self.emit_addition(function, block, sibling, expr - sibling));
+        let id = self.loop_around(function, block).filter(|&id| function.cfg.preheader(id).is_some())?;
+        let Some((_, step)) = as_recurrence(function, expr, id) else {
+            let moving = expr.filter_terms(|term| as_recurrence(function, term.product, id).is_none());
+            let steady = expr - moving;
+            return steady.as_constant().is_none().then(|| self.emit_addition(function, block, steady, moving));
+        };
+        let family = (function.cfg.loops().header(id), expr.base(), step);
+        let relatives = self.relatives.get(&family).map_or(&[][..], |relatives| &relatives[..]);
+        let distances =
+            relatives.iter().take_while(|&&relative| relative != expr).map(|&relative| (relative, expr - relative));
+        // Nearest is a constant distance, then one whose register is in use already. Integers take only the first.
+        let cost = |distance: Expr<'a>| match distance.as_constant() {
+            Some(_) => 0,
+            None => {
+                1 + u32::from(distance.offset() != 0) + 2 * u32::from(!self.units.contains(&scaled_unit(distance).0))
             }
-            let (start, step) = (self.emit(function, preheader, start), self.expand(function, preheader, step));
-            let phi = add_recurrence(function, header, start, step).0;
-            self.bind(expr, phi);
-            return Some(phi);
+        };
+        let nearest = distances.filter(|&(_, distance)| expr.base().is_some() || cost(distance) == 0);
+        let Some((relative, distance)) = nearest.min_by_key(|&(_, distance)| cost(distance)) else {
+            return self.emit_phi(function, id, expr);
+        };
+        if distance.as_constant().is_some() {
+            return Some(self.emit_addition(function, block, relative, distance));
         }
-        let moving = expr.filter_terms(|term| varies(function, term.product, id));
-        let fixed = expr - moving;
-        (fixed.as_constant().is_none()).then(|| self.emit_addition(function, block, fixed, moving))
+        if distance.offset() != 0 {
+            return Some(self.emit_addition(
+                function,
+                block,
+                expr - distance.offset(),
+                expr.constant(distance.offset()),
+            ));
+        }
+        self.units.insert(scaled_unit(distance).0);
+        let value = self.emit_addition(function, block, relative, distance);
+        self.add_relative(family, expr);
+        Some(value)
+    }
+
+    fn emit_phi(&mut self, function: &mut Function, id: Loop, expr: Expr<'a>) -> Option<Value> {
+        let (header, preheader) = (function.cfg.loops().header(id), function.cfg.preheader(id)?);
+        let (start, step) = as_recurrence(function, expr, id)?;
+        let (start_value, step_value) = (self.emit(function, preheader, start), self.expand(function, preheader, step));
+        let phi = add_recurrence(function, header, start_value, step_value).0;
+        self.bind(expr, phi);
+        self.add_relative((header, expr.base(), step), expr);
+        Some(phi)
+    }
+
+    fn add_relative(&mut self, family: Family<'a>, expr: Expr<'a>) {
+        let relatives = self.relatives.entry(family).or_default();
+        if relatives.len() < RELATIVE_LIMIT && !relatives.contains(&expr) {
+            relatives.push(expr);
+        }
     }
 
     fn emit_polynomial(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
@@ -189,6 +239,11 @@ impl<'a> Expander<'a> {
 
     fn emit_addition(&mut self, function: &mut Function, block: Block, a: Expr<'a>, b: Expr<'a>) -> Value {
         let (a, b) = if a.base().is_none() && b.base().is_some() { (b, a) } else { (a, b) };
+        if a.base().is_some() && b.offset() == 0 {
+            let (unit, twos) = scaled_unit(b);
+            let (base, index) = (self.emit(function, block, a), self.expand(function, block, unit));
+            return Builder::at_end(&mut function.dfg, block).ptr_add(base, index, 1 << twos);
+        }
         let (a, b) = (self.emit(function, block, a), self.expand(function, block, b));
         add(&mut Builder::at_end(&mut function.dfg, block), a, b)
     }
@@ -202,6 +257,17 @@ impl<'a> Expander<'a> {
 fn shifted_down(expr: Expr, twos: u32) -> Expr {
     let terms = expr.terms().map(|term| Term { coefficient: term.coefficient >> twos, ..term });
     expr.arena().sum(0, terms.collect(), expr.bits())
+}
+
+/// The terms of an expression as `unit << twos`, with a shift that an address can hold.
+fn scaled_unit(expr: Expr) -> (Expr, u32) {
+    let twos = expr.terms().map(|term| term.coefficient.trailing_zeros()).min().unwrap_or(0).min(7);
+    (shifted_down(expr, twos), twos)
+}
+
+fn as_recurrence<'a>(function: &Function, expr: Expr<'a>, id: Loop) -> Option<(Expr<'a>, Expr<'a>)> {
+    let is_fixed = |(start, step): &(Expr, Expr)| !varies(function, *start, id) && !varies(function, *step, id);
+    expr.split(function.cfg.loops().header(id)).filter(is_fixed)
 }
 
 fn varies(function: &Function, expr: Expr, id: Loop) -> bool {

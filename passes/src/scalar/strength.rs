@@ -1,0 +1,313 @@
+//! Strength reduction, the last pass before selection.
+//!
+//! - Accesses that move in step at constant distances form a stream. In an innermost loop each stream gets one
+//!   pointer phi, which its first load (or else store) reads at offset 0, ready for a post-increment.
+//! - Start addresses, and products of counters, become recurrences of the loops around them.
+//! - A counted latch tests a counter of its own that runs down to 0, so that a hardware loop can replace it.
+//! - A counter that is read after its loop is computed there instead.
+//! - Each address is written beside its access as a register plus a constant.
+
+use super::dead_code::remove_dead_code;
+use super::simplify;
+use crate::analysis::scev::{Arena, Expander, Expr, Kind, Scev, add_recurrence, is_analyzable};
+use cranelift_entity::EntitySet;
+use hexweave_mir::cfg::{Block, Loop};
+use hexweave_mir::context::Context;
+use hexweave_mir::diagnostic::Diagnostic;
+use hexweave_mir::ir::{BinaryOp, Builder, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// Further streams of one loop are addressed from an earlier one, to spare registers.
+const POINTER_LIMIT: usize = 14;
+/// The largest expression that is worth computing after a loop.
+const EXIT_VALUE_SIZE: u32 = 12;
+
+struct Stream<'a> {
+    /// The address of the first member.
+    anchor: Expr<'a>,
+    /// A block that dominates every member.
+    block: Block,
+    has_own_phi: bool,
+    moves: bool,
+    /// Each access, and how far from the anchor it lies.
+    members: SmallVec<[(Value, i64); 4]>,
+}
+
+/// An argument that is to be computed anew at the end of `block`.
+struct Rewrite<'a> {
+    user: Value,
+    index: usize,
+    block: Block,
+    expr: Expr<'a>,
+}
+
+struct Counter<'a> {
+    id: Loop,
+    trips: Option<Expr<'a>>,
+    min_trips: u32,
+    max_trips: Option<u32>,
+}
+
+pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
+    if !function.cfg.loops().is_empty() {
+        reduce(function);
+        remove_dead_code(&mut function.dfg);
+        simplify::run(function, context)?;
+    }
+    localize_addresses(function);
+    Ok(())
+}
+
+fn reduce(function: &mut Function) {
+    let arena = Arena::new();
+    let mut scev = Scev::new(function, &arena);
+    let counters: Vec<Counter> = function.cfg.loops().iter().filter_map(|id| plan_counter(&mut scev, id)).collect();
+    let streams = plan_streams(&mut scev);
+    let rewrites = plan_rewrites(&mut scev, &streams, &counters);
+
+    let mut expander = Expander::hoisting();
+    let mut addresses: FxHashMap<Value, (Value, i64)> = FxHashMap::default();
+    for stream in &streams {
+        let (first, block) = (stream.members[0].0, stream.block);
+        let pointer = match (stream.moves, stream.has_own_phi) {
+            (false, _) => function.dfg[first].args[0],
+            (true, true) => expander.expand_as_phi(function, block, stream.anchor),
+            (true, false) => expander.expand_pointer(function, block, stream.anchor),
+        };
+        addresses.extend(stream.members.iter().map(|&(access, offset)| (access, (pointer, offset))));
+    }
+    for Rewrite { user, index, block, expr } in rewrites {
+        let ty = function.dfg.ty(function.dfg[user].args[index]);
+        function.dfg[user].args[index] = expander.expand_as(function, block, expr, ty);
+    }
+    for counter in counters {
+        apply_counter(function, &mut expander, &counter);
+    }
+    let Function { cfg, dfg, .. } = function;
+    for &block in cfg.blocks() {
+        for index in 0..dfg.insts(block).len() {
+            let access = dfg.insts(block)[index];
+            if let Some(&(pointer, offset)) = addresses.get(&access) {
+                dfg[access].args[0] = Builder::at_end(dfg, block).ptr_add_const(pointer, offset);
+            }
+        }
+        define_before_use(dfg, block);
+    }
+}
+
+/// The expander appends its code; this pulls each such instruction up to just before its first user in the block.
+fn define_before_use(dfg: &mut Dfg, block: Block) {
+    let insts = std::mem::take(&mut dfg.blocks[block].insts);
+    insts.iter().for_each(|&value| dfg[value].block = None.into());
+    let is_waiting = |dfg: &Dfg, value: Value| {
+        dfg[value].block.is_none() && !dfg[value].op.is_constant() && !matches!(dfg[value].op, Op::Param(_))
+    };
+    let mut pending: Vec<Value> = insts.into_iter().rev().collect();
+    while let Some(value) = pending.pop() {
+        let args = if dfg[value].op == Op::Phi { &[][..] } else { &dfg[value].args };
+        if let Some(&arg) = args.iter().find(|&&arg| is_waiting(dfg, arg)) {
+            pending.extend([value, arg]);
+        } else if is_waiting(dfg, value) {
+            Builder { position: dfg.insts(block).len(), loc: dfg[value].loc, dfg, block }.keep(value);
+        }
+    }
+}
+
+/// Whether the loops that an expression counts the trips of can all take a new phi.
+fn can_expand(scev: &Scev, expr: Expr) -> bool {
+    let cfg = &scev.function.cfg;
+    !expr.any(&mut |part| match part.kind() {
+        Kind::Trip(header) => {
+            cfg.loops().loop_with_header(header).is_none_or(|id| cfg.preheader(id).is_none() || cfg.latch(id).is_none())
+        }
+        Kind::Binary(BinaryOp::UDiv | BinaryOp::URem, _, divisor) => divisor.as_constant().is_none(),
+        _ => false,
+    })
+}
+
+/// Whether an expression is a recurrence, with a step other than 0, of the innermost loop in which it changes.
+fn is_recurrence<'a>(scev: &Scev<'a, '_>, expr: Expr<'a>, block: Block) -> bool {
+    let loops = scev.function.cfg.loops();
+    let mut around = loops.loop_of(block).into_iter().flat_map(|id| loops.ancestors(id));
+    around.find(|&id| !scev.is_invariant(expr, id)).is_some_and(|id| scev.recurrence(expr, id).is_some())
+        && can_expand(scev, expr)
+}
+
+/// Whether an access can reach this far from a register without help: offsets count in units of its size, and
+/// those of wide vectors and guarded accesses have few bits.
+fn is_in_reach(dfg: &Dfg, access: Value, offset: i64) -> bool {
+    let size = i64::from(dfg.accessed_type(access).bytes());
+    let unit =
+        if size > 8 { size.min(128) } else { dfg[access].op.access().map_or(1, |own| size.min(own.align().into())) };
+    let reach = if size > 8 { -8..=8 - size / unit } else { -1000..=1000 };
+    offset % unit.max(1) == 0 && reach.contains(&(offset / unit.max(1)))
+}
+
+fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
+    let Function { cfg, dfg, .. } = scev.function;
+    let mut streams: Vec<Stream> = Vec::new();
+    // The open streams of a block, or of a whole innermost loop, by the variable part of their address.
+    let mut open: FxHashMap<(Block, Expr), SmallVec<[usize; 2]>> = FxHashMap::default();
+    let mut pointers: FxHashMap<Block, usize> = FxHashMap::default();
+    for &block in cfg.blocks() {
+        let innermost = cfg.loops().loop_of(block).filter(|&id| cfg.loops().is_innermost(id));
+        let mut accesses: SmallVec<[_; 8]> = SmallVec::new();
+        for &access in dfg.insts(block).iter().filter(|&&value| dfg[value].op.access().is_some()) {
+            let address = scev.address(access);
+            let moves = address.base().is_some() && is_recurrence(scev, address, block);
+            let header =
+                innermost.filter(|&id| moves && !scev.is_invariant(address, id)).map(|id| cfg.loops().header(id));
+            accesses.push((access, address, moves, header));
+        }
+        // A pointer phi is anchored at a load if it can be.
+        accesses.sort_by_key(|&(access, _, _, header)| header.is_some() && dfg[access].op.is_store());
+        for (access, address, moves, header) in accesses {
+            let candidates = open.entry((header.unwrap_or(block), address.without_offset())).or_default();
+            let mut reached = candidates.iter().rev().take(8).filter_map(|&index| {
+                address
+                    .distance_from(streams[index].anchor)
+                    .filter(|&offset| is_in_reach(dfg, access, offset))
+                    .map(|offset| (index, offset))
+            });
+            if let Some((index, offset)) = reached.next() {
+                streams[index].members.push((access, offset));
+                continue;
+            }
+            let has_own_phi = header.is_some_and(|header| {
+                let count = pointers.entry(header).or_default();
+                *count += 1;
+                *count <= POINTER_LIMIT
+            });
+            candidates.push(streams.len());
+            let (block, members) = (header.unwrap_or(block), SmallVec::from_slice(&[(access, 0)]));
+            streams.push(Stream { anchor: address, block, has_own_phi, moves, members });
+        }
+    }
+    streams.retain(|stream| stream.moves || stream.members.len() > 1);
+    streams
+}
+
+/// Follows what will still be live once the streams and counters are in, and stops at each use of a counter that is
+/// better computed anew: a pointer, a product, or a use after the loop.
+fn plan_rewrites<'a>(scev: &mut Scev<'a, '_>, streams: &[Stream<'a>], counters: &[Counter<'a>]) -> Vec<Rewrite<'a>> {
+    let Function { cfg, dfg, .. } = scev.function;
+    let listed = cfg.blocks().iter().flat_map(|&block| dfg.insts(block));
+    let mut pending: Vec<Value> = listed.copied().filter(|&value| dfg.has_side_effects(value)).collect();
+    let mut loses_first_arg = EntitySet::new();
+    for stream in streams {
+        loses_first_arg.extend(stream.members.iter().skip((!stream.moves).into()).map(|member| member.0));
+        push_values(stream.anchor, &mut pending);
+    }
+    for (id, trips) in counters.iter().filter_map(|counter| Some((counter.id, counter.trips?))) {
+        loses_first_arg.extend(cfg.latch(id).map(|latch| dfg.terminator(latch)));
+        push_values(trips, &mut pending);
+    }
+    let (mut seen, mut rewrites) = (EntitySet::new(), Vec::new());
+    while let Some(user) = pending.pop() {
+        let Some(home) = dfg.block_of(user).filter(|_| seen.insert(user)) else { continue };
+        for (index, &arg) in dfg[user].args.iter().enumerate().skip(loses_first_arg.contains(user).into()) {
+            let block = if dfg[user].op == Op::Phi { cfg.preds(home)[index] } else { home };
+            match better_form(scev, arg, block) {
+                Some(expr) => {
+                    push_values(expr, &mut pending);
+                    rewrites.push(Rewrite { user, index, block, expr });
+                }
+                None => pending.push(arg),
+            }
+        }
+    }
+    rewrites
+}
+
+fn push_values(expr: Expr, values: &mut Vec<Value>) {
+    expr.any(&mut |part| {
+        if let Kind::Value(value) | Kind::Pointer(value) = part.kind() {
+            values.push(value);
+        }
+        false
+    });
+}
+
+fn better_form<'a>(scev: &mut Scev<'a, '_>, value: Value, block: Block) -> Option<Expr<'a>> {
+    let Function { cfg, dfg, .. } = scev.function;
+    let (id, ty) = (cfg.loops().loop_of(dfg.block_of(value)?)?, dfg.ty(value));
+    let is_inside = cfg.loops().contains(id, block);
+    let is_product = |&value: &Value| {
+        dfg[value].op == Op::Binary(BinaryOp::Mul)
+            && dfg.block_of(value).is_some_and(|home| cfg.loops().contains(id, home))
+    };
+    let adds_product =
+        matches!(dfg[value].op, Op::Binary(BinaryOp::Add | BinaryOp::Sub)) && dfg[value].args.iter().any(is_product);
+    if !is_analyzable(ty) || ty == Type::I1 || (is_inside && !(ty.is_ptr() || is_product(&value) || adds_product)) {
+        return None;
+    }
+    let expr = scev.at(value, block);
+    let is_better = match is_inside {
+        true => is_recurrence(scev, expr, block) && expr.base().is_some() == ty.is_ptr(),
+        false => expr.size() <= EXIT_VALUE_SIZE && scev.is_invariant(expr, id) && can_expand(scev, expr),
+    };
+    is_better.then_some(expr)
+}
+
+fn plan_counter<'a>(scev: &mut Scev<'a, '_>, id: Loop) -> Option<Counter<'a>> {
+    let (cfg, count) = (&scev.function.cfg, scev.count(id));
+    let latch = cfg.latch(id).filter(|_| cfg.preheader(id).is_some())?;
+    let mut tests = count.exits.iter().filter(|exit| exit.exiting == latch);
+    let backedges = tests.next().filter(|_| tests.next().is_none())?.certain()?;
+    let range = scev.range(backedges, count.guards);
+    // With other exits, the promise on the loop may be theirs to keep.
+    let most = if count.exits.len() == 1 { count.max.unwrap_or(range.umax) } else { range.umax };
+    let to_trips = |backedges: u64| u32::try_from(backedges).ok()?.checked_add(1);
+    let trips = (most <= u32::MAX.into() && can_expand(scev, backedges)).then(|| match most {
+        0 => scev.arena.constant(1, 32),
+        _ => scev.extend_under(backedges, 32, false, count.guards) + 1,
+    });
+    Some(Counter { id, trips, min_trips: to_trips(range.umin).unwrap_or(u32::MAX), max_trips: to_trips(most) })
+}
+
+fn apply_counter<'a>(function: &mut Function, expander: &mut Expander<'a>, counter: &Counter<'a>) {
+    let (cfg, header) = (&function.cfg, function.cfg.loops().header(counter.id));
+    let facts = &mut function.dfg.blocks[header].facts;
+    facts.min_trips = facts.min_trips.max(counter.min_trips);
+    facts.max_trips = counter.max_trips.or(facts.max_trips);
+    let (Some(trips), Some(preheader), Some(latch)) = (counter.trips, cfg.preheader(counter.id), cfg.latch(counter.id))
+    else {
+        return;
+    };
+    let predicate = if cfg.succs(latch)[0] == header { IntPredicate::Ne } else { IntPredicate::Eq };
+    let left = match trips.as_constant() {
+        Some(1) => function.dfg.int(Type::I32, 0),
+        _ => {
+            let (start, step) = (expander.expand(function, preheader, trips), function.dfg.int(Type::I32, -1));
+            add_recurrence(function, header, start, step).1
+        }
+    };
+    let (branch, dfg) = (function.dfg.terminator(latch), &mut function.dfg);
+    dfg[branch].args[0] = Builder::at_end(dfg, latch).compare_const(predicate, left, 0);
+}
+
+/// Copies each constant offset to the access that uses it, where it costs no register and no instruction.
+fn localize_addresses(function: &mut Function) {
+    let Function { cfg, dfg, .. } = function;
+    let mut changed = false;
+    for &block in cfg.blocks() {
+        let mut index = 0;
+        while let Some(&access) = dfg.insts(block).get(index) {
+            index += 1;
+            let Some(&address) = dfg[access].op.access().and(dfg[access].args.first()) else { continue };
+            let offset = (dfg[address].op == Op::PtrAdd(1)).then(|| dfg.as_const(dfg[address].args[1])).flatten();
+            if dfg.block_of(address) != Some(block) && offset.is_some_and(|offset| is_in_reach(dfg, access, offset)) {
+                let copy = Inst { loc: dfg[access].loc, ..dfg[address].clone() };
+                dfg[access].args[0] = dfg.append(block, copy);
+                changed = true;
+            }
+        }
+        if dfg.insts(block).last().is_some_and(|&last| !dfg[last].op.is_terminator()) {
+            define_before_use(dfg, block);
+        }
+    }
+    if changed {
+        remove_dead_code(dfg);
+    }
+}
