@@ -1,8 +1,11 @@
 //! The Hexagon target of the hexweave compiler.
 
+mod abi;
 mod costs;
+pub mod frame;
 mod loops;
 mod registers;
+pub mod select;
 mod target;
 pub mod vector;
 

@@ -46,7 +46,8 @@ pub(super) struct Increments {
 /// The base and constant of a sum.
 pub(super) fn as_offset(dfg: &Dfg, value: Value) -> Option<(Value, i32)> {
     let inst = &dfg[value];
-    let is_sum = inst.op == Op::Binary(BinaryOp::Add) || inst.op == Op::Binary(BinaryOp::Or) && inst.flags.contains(Flags::DISJOINT);
+    let is_sum = inst.op == Op::Binary(BinaryOp::Add)
+        || inst.op == Op::Binary(BinaryOp::Or) && inst.flags.contains(Flags::DISJOINT);
     is_sum.then(|| Some((inst.args[0], dfg.as_const(inst.args[1])? as i32)))?
 }
 
@@ -132,7 +133,8 @@ impl Increments {
             }
             for (index, &arg) in inst.args.iter().enumerate().filter(|_| inst.op != Op::Phi) {
                 survey.first_use[arg] = survey.first_use[arg].min(order);
-                survey.other_uses[arg] += u32::from(index > 0 || inst.op.access().is_none() && as_offset(dfg, value).is_none());
+                survey.other_uses[arg] +=
+                    u32::from(index > 0 || inst.op.access().is_none() && as_offset(dfg, value).is_none());
             }
             if inst.op.access().is_some() {
                 let (root, offset) = plan.split(dfg, inst.args[0]);
@@ -142,12 +144,18 @@ impl Increments {
             }
         }
         for value in insts().filter(|&value| plan.feeds_phi[value] || survey.other_uses[value] > 0) {
-            let is_alone = |&(base, _): &(Value, i32)| successors[base].is_none() && survey.other_uses[base] == 0 && !plan.feeds_phi[base];
-            if let Some((base, _)) = as_offset(dfg, value).filter(is_alone).filter(|&(base, _)| dfg.block_of(base) == dfg.block_of(value)) {
+            let is_alone = |&(base, _): &(Value, i32)| {
+                successors[base].is_none() && survey.other_uses[base] == 0 && !plan.feeds_phi[base]
+            };
+            if let Some((base, _)) =
+                as_offset(dfg, value).filter(is_alone).filter(|&(base, _)| dfg.block_of(base) == dfg.block_of(value))
+            {
                 successors[base] = value.into();
             }
         }
-        for base in roots.into_iter().filter(|&root| dfg.block_of(root).is_some() && !matches!(dfg[root].op, Op::Alloca { .. })) {
+        for base in
+            roots.into_iter().filter(|&root| dfg.block_of(root).is_some() && !matches!(dfg[root].op, Op::Alloca { .. }))
+        {
             if let Some(next) = successors[base].expand() {
                 plan.step(&mut survey, base, next);
             }
@@ -173,10 +181,13 @@ impl Increments {
         let bytes = dfg.as_const(amount).map(|bytes| bytes as i32);
         let group = &survey.groups[&base];
         let follows = |access, earlier| {
-            survey.order[access] > survey.order[earlier] && cfg.dominators().dominates(block_of(earlier), block_of(access))
+            survey.order[access] > survey.order[earlier]
+                && cfg.dominators().dominates(block_of(earlier), block_of(access))
         };
         let rebased = |access, offset: i32| {
-            bytes.map(|bytes| offset.wrapping_sub(bytes)).filter(|&offset| reaches(dfg, access, AddressMode::Offset, offset))
+            bytes
+                .map(|bytes| offset.wrapping_sub(bytes))
+                .filter(|&offset| reaches(dfg, access, AddressMode::Offset, offset))
         };
         let modifier = loops.loop_with_header(block_of(base)).and_then(|id| {
             let taken = survey.modifiers.get(&loops.header(id)).map_or(&[][..], |taken| taken);
@@ -185,7 +196,7 @@ impl Increments {
             // A pointer that counts the loop must stay a plain sum.
             let is_counter = survey.other_uses[next] + survey.other_uses[base] > 0;
             let suits = dfg[base].op == Op::Phi && loops.is_innermost(id) && loops.contains(id, home) && !is_counter;
-            loops.entering_block(id).filter(|_| suits && is_invariant && is_free)
+            cfg.entering_block(id).filter(|_| suits && is_invariant && is_free)
         });
         let step_of = |access| match bytes.filter(|&bytes| reaches(dfg, access, AddressMode::PostIncrement, bytes)) {
             Some(bytes) => Some(Step::Bytes(bytes)),
@@ -205,7 +216,11 @@ impl Increments {
             group.iter().all(|&(access, offset)| !follows(access, carrier) || rebased(access, offset).is_some())
         };
         let first_load = group.iter().find(|&&(access, _)| dfg[access].op.is_load());
-        let candidates = [group.iter().filter(can_step).find(|&&(access, _)| dfg[access].op.is_load()), group.iter().find(can_step), group.iter().rfind(can_step)];
+        let candidates = [
+            group.iter().filter(can_step).find(|&&(access, _)| dfg[access].op.is_load()),
+            group.iter().find(can_step),
+            group.iter().rfind(can_step),
+        ];
         let keeps_loads_free = |&(access, _): &(Value, i32)| dfg[access].op.is_load() || first_load.is_none();
         let carrier = candidates.into_iter().flatten().copied().filter(keeps_loads_free).find(frees_base);
 

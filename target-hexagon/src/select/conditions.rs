@@ -7,7 +7,7 @@ use super::Selector;
 use super::emit::{Arg, args, part_of};
 use crate::isa::{self, class, op};
 use hexweave_mir::ir::BinaryOp::{self, Add, And, Or, Shl, Sub, Xor};
-use hexweave_mir::ir::IntPredicate::{self, Eq, Ne, Sge, Sgt, Sle, Slt, Uge, Ugt, Ule, Ult};
+use hexweave_mir::ir::IntPredicate::{self, Eq, Ne, Sge, Sgt, Slt, Uge, Ugt, Ult};
 use hexweave_mir::ir::{FloatPredicate, Op, Value};
 use hexweave_mir::machine::{Exit, Opcode, Part, Reg};
 
@@ -56,9 +56,11 @@ impl Selector<'_> {
     }
 
     fn integer_test(&self, predicate: IntPredicate, x: Value, y: Value) -> Test {
-        let (predicate, x, y) = if self.dfg.as_const(x).is_some() { (predicate.swapped(), y, x) } else { (predicate, x, y) };
+        let (predicate, x, y) =
+            if self.dfg.as_const(x).is_some() { (predicate.swapped(), y, x) } else { (predicate, x, y) };
         let kind = if matches!(predicate, Eq | Ne) { 0 } else { 1 + usize::from(!predicate.is_signed()) };
-        let (is_reversed, sense) = (matches!(predicate, Slt | Sge | Ult | Uge), matches!(predicate, Eq | Sgt | Ugt | Slt | Ult));
+        let (is_reversed, sense) =
+            (matches!(predicate, Slt | Sge | Ult | Uge), matches!(predicate, Eq | Sgt | Ugt | Slt | Ult));
         let both_fit = |signed| self.fits(x, 32, signed) && self.fits(y, 32, signed);
         let (opcode, mut operands) = if self.is_pair(x) && !both_fit(true) && (kind == 1 || !both_fit(false)) {
             ([op::C2_cmpeqp, op::C2_cmpgtp, op::C2_cmpgtup][kind], [x.into(), y.into()])
@@ -89,7 +91,8 @@ impl Selector<'_> {
             false => [op::F2_sfcmpeq, op::F2_sfcmpgt, op::F2_sfcmpge, op::F2_sfcmpuo],
         };
         [(predicate, true), (!predicate, false)].into_iter().find_map(|(outcomes, sense)| {
-            let operands = if outcomes.contains(FloatPredicate::LESS) { [y.into(), x.into()] } else { [x.into(), y.into()] };
+            let operands =
+                if outcomes.contains(FloatPredicate::LESS) { [y.into(), x.into()] } else { [x.into(), y.into()] };
             let index = match outcomes.bits() {
                 0b0001 => 0,
                 0b0010 | 0b0100 => 1,
@@ -199,7 +202,8 @@ impl Selector<'_> {
         let inst = Some(&self.dfg[value]).filter(|_| self.can_absorb(value))?;
         let constant = inst.args.get(1).and_then(|&second| self.dfg.as_const(second));
         // An operand that the operation would take in is worth more than the saved select.
-        let absorbs = |&arg: &Value| matches!(self.dfg[arg].op, Op::Binary(BinaryOp::Mul | Shl)) && self.can_absorb(arg);
+        let absorbs =
+            |&arg: &Value| matches!(self.dfg[arg].op, Op::Binary(BinaryOp::Mul | Shl)) && self.can_absorb(arg);
         let opcode = match (inst.op, constant) {
             _ if inst.args.iter().any(absorbs) => return None,
             (Op::Binary(Add), Some(number)) if self.takes(op::A2_paddit, 3, number) => op::A2_addi,
@@ -227,7 +231,8 @@ impl Selector<'_> {
         let (predicate, sense) = self.condition(condition);
         let (set, clear) = if sense { (if_true, if_false) } else { (if_false, if_true) };
         // The arm that a predicated instruction overwrites, the other, and the instruction's sense.
-        let (kept, moved, sense) = if self.dies(set) && !self.dies(clear) { (set, clear, false) } else { (clear, set, true) };
+        let (kept, moved, sense) =
+            if self.dies(set) && !self.dies(clear) { (set, clear, false) } else { (clear, set, true) };
         let pick = |if_set, if_clear| if sense { if_set } else { if_clear };
         match class {
             class::GENERAL => self.choose_word(predicate, set, clear),
@@ -261,7 +266,8 @@ impl Selector<'_> {
                 return self.emit_or_keep(opcode, operands, kept);
             }
         }
-        let takes = |opcode, operand, arm: Value| self.number(arm.into()).is_some_and(|n| self.takes(opcode, operand, n));
+        let takes =
+            |opcode, operand, arm: Value| self.number(arm.into()).is_some_and(|n| self.takes(opcode, operand, n));
         let opcode = match (takes(op::C2_muxri, 2, set), takes(op::C2_muxir, 3, clear)) {
             (true, _) if takes(op::C2_muxii, 3, clear) => op::C2_muxii,
             (_, true) => op::C2_muxir,

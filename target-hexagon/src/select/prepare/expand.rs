@@ -5,25 +5,25 @@ use super::division::{self, Reciprocal};
 use super::{BuildHexagon, memory};
 use crate::Hexagon;
 use crate::isa::op;
-use hexweave_mir::cfg::{Block, LoopForest};
+use hexweave_mir::cfg::{Block, Cfg};
 use hexweave_mir::context::OptLevel;
 use hexweave_mir::ir::BinaryOp::*;
 use hexweave_mir::ir::{
-    BinaryOp, Builder, CastOp, Flags, Function, Inst, IntPredicate, Intrinsic, Op, Type, UnaryOp, Value, zero_extend,
+    BinaryOp, Builder, CastOp, Flags, Function, Inst, Intrinsic, Op, Type, UnaryOp, Value, zero_extend,
 };
 use hexweave_mir::machine::Opcode;
 use rustc_hash::FxHashMap;
 
 struct Expander<'a> {
     target: &'a Hexagon,
-    loops: &'a LoopForest,
+    cfg: &'a Cfg,
     level: OptLevel,
     /// By divisor, signedness and the block that computes it.
     reciprocals: FxHashMap<(Value, bool, Block), Reciprocal>,
 }
 
 pub(super) fn run(target: &Hexagon, function: &mut Function, level: OptLevel) {
-    let mut expander = Expander { target, loops: function.cfg.loops(), level, reciprocals: FxHashMap::default() };
+    let mut expander = Expander { target, cfg: &function.cfg, level, reciprocals: FxHashMap::default() };
     for &block in function.cfg.blocks() {
         let insts = std::mem::take(&mut function.dfg.blocks[block].insts);
         function.dfg.blocks[block].insts.reserve(insts.len());
@@ -166,12 +166,12 @@ impl Expander<'_> {
         {
             return division::by_constant(b, kind, x, divisor);
         }
-        let Some(inner) = self.loops.loop_of(b.block).filter(|_| is_word && self.level == OptLevel::Speed) else {
+        let Some(inner) = self.cfg.loops().loop_of(b.block).filter(|_| is_word && self.level == OptLevel::Speed) else {
             return division::by_call(b, kind, x, y);
         };
         // The reciprocal cannot trap, so that of an invariant divisor is computed ahead of the loop.
-        let is_invariant = b.dfg.block_of(y).is_none_or(|home| !self.loops.contains(inner, home));
-        let ahead = self.loops.entering_block(inner).filter(|_| is_invariant);
+        let is_invariant = b.dfg.block_of(y).is_none_or(|home| !self.cfg.loops().contains(inner, home));
+        let ahead = self.cfg.entering_block(inner).filter(|_| is_invariant);
         let key = (y, matches!(kind, SDiv | SRem), ahead.unwrap_or(b.block));
         let reciprocal = *self.reciprocals.entry(key).or_insert_with(|| match ahead {
             Some(block) => division::reciprocal(&mut Builder::at_end(b.dfg, block), kind, y),
