@@ -9,9 +9,10 @@ use hexweave_mir::machine::{
 };
 use object::elf;
 
-use super::Settings;
+use super::unwind::FrameState;
+use super::{Settings, dwarf, parse};
 use super::globals::{block_label, declare, section_of, symbol};
-use super::listing::{Expression, Fact, Item, Listing, Section};
+use super::listing::{Expression, Fact, FrameStep, Item, Listing, Section};
 use crate::Hexagon;
 use crate::isa::{self, Flags, Instruction, MAX_OPERANDS, Reference, Symbol, op, register_value};
 use crate::packet::{Author, Packet, Violation, needs_extender};
@@ -24,6 +25,11 @@ pub(super) struct Lister<'a> {
     pub module: &'a Module,
     pub target: &'a Hexagon,
     pub listing: Listing,
+    /// The index of the function's section.
+    pub section: usize,
+    pub scope: parse::Scope,
+    /// With debug information, the state of the frame that the listing has described so far.
+    frame: Option<FrameState>,
     /// The symbols of the labels that are in use.
     symbols: SecondaryMap<Label, Option<Symbol>>,
     /// The headers of the loops that `spNloop0` sets up.
@@ -45,17 +51,16 @@ pub(super) fn list(
     listing.items.reserve(function.layout.iter().map(|&block| function.blocks[block].insts.len() + 1).sum());
     let mut section = section_of(global, ".text", settings.function_sections);
     section.flags |= elf::SHF_ALLOC | elf::SHF_EXECINSTR;
-    listing.switch_to(section);
+    let section = listing.switch_to(section);
     let least_align = if function.attributes.optimize_for_size { 4 } else { FETCH_BYTES };
     listing.push(Item::Align(global.align.max(least_align)));
     let start = declare(&mut listing, global, elf::STT_FUNC);
     listing.push(Item::Label(start));
 
-    let mut lister = Lister { function, module, target, listing, symbols: SecondaryMap::new(), pipelined: Vec::new() };
-    lister.find_pipelined_loops();
-    for (position, &block) in function.layout.iter().enumerate() {
-        lister.block(block, function.layout.get(position + 1).copied())?;
-    }
+    let (scope, symbols, pipelined) = Default::default();
+    let frame = (!module.debug_files.is_empty()).then(FrameState::default);
+    let mut lister = Lister { function, module, target, listing, section, scope, frame, symbols, pipelined };
+    lister.body()?;
     let end = lister.listing.label_here();
     lister.listing.push(Item::Fact(start, Fact::Size(Expression::distance(end, start))));
     let mut data = Section::named(".rodata");
@@ -77,6 +82,38 @@ pub(super) fn jump_to(symbol: Symbol) -> Instruction {
 }
 
 impl Lister<'_> {
+    fn body(&mut self) -> Result<(), Diagnostic> {
+        let function = self.function;
+        self.find_pipelined_loops();
+        let bounds = self.frame.is_some().then(|| dwarf::bounds(&mut self.listing, function.global));
+        let mut frames = bounds.map_or_else(SecondaryMap::new, |_| FrameState::at_entries(function));
+        if let Some([begin, _]) = bounds {
+            self.listing.items.extend([Item::Label(begin), Item::Frame(FrameStep::Start)]);
+        }
+        for (position, &block) in function.layout.iter().enumerate() {
+            if let Some(frame) = frames.get_mut(block).and_then(Option::take) {
+                self.describe_frame(frame);
+            }
+            self.block(block, function.layout.get(position + 1).copied())?;
+        }
+        if let Some([_, end]) = bounds {
+            self.listing.items.extend([Item::Label(end), Item::Frame(FrameStep::End)]);
+            // The function's own line covers its first packet.
+            let first = self.listing.items.iter_mut().find_map(|item| if let Item::Code(code) = item { Some(code) } else { None });
+            if let Some(first) = first.filter(|first| first.loc.debug.0 == 0) {
+                first.loc.debug = function.loc.debug;
+            }
+        }
+        self.scope.close().map_err(|message| Diagnostic::at(function.loc.offset, message))
+    }
+
+    fn describe_frame(&mut self, next: FrameState) {
+        if let Some(frame) = &mut self.frame {
+            self.listing.items.extend(frame.steps_to(&next).map(Item::Frame));
+            *frame = next;
+        }
+    }
+
     fn find_pipelined_loops(&mut self) {
         for inst in self.function.layout.iter().flat_map(|&block| &self.function.blocks[block].insts) {
             let pipelines = isa::try_row(inst.opcode).is_some_and(|row| row.flags.contains(Flags::LOOP_SETUP | Flags::LATE));
@@ -100,7 +137,7 @@ impl Lister<'_> {
         *self.symbols[label].insert(symbol)
     }
 
-    fn internal_error(&self, loc: Loc, what: &str) -> Diagnostic {
+    pub(super) fn internal_error(&self, loc: Loc, what: &str) -> Diagnostic {
         let name = &self.module.globals[self.function.global].name;
         Diagnostic::at(loc.offset, format!("internal error in `{name}`: {what}"))
     }
@@ -114,48 +151,50 @@ impl Lister<'_> {
             let label = block_label(&mut self.listing, function.global, block);
             self.listing.push(Item::Label(label));
         }
-        let mut pending: Option<(Packet, Loc)> = None;
-        for inst in &data.insts {
-            if matches!(inst.opcode, Opcode::UNDEF | Opcode::ARGUMENTS) && inst.joins_packet {
-                continue;
-            }
-            if let Some((packet, loc)) = pending.take_if(|_| !inst.joins_packet || inst.opcode == Opcode::INLINE_ASM) {
-                self.packet(packet, loc)?;
-            }
-            match inst.opcode {
-                Opcode::UNDEF | Opcode::ARGUMENTS => {}
-                Opcode::INLINE_ASM => return Err(Diagnostic::at(inst.loc.offset, "inline assembly is not supported")),
-                _ => {
-                    let instruction = self.instruction(inst)?;
-                    let (packet, loc) = pending.get_or_insert_with(|| (Packet::default(), inst.loc));
-                    packet.instructions.push(instruction);
-                    if loc.debug.0 == 0 {
-                        *loc = inst.loc;
-                    }
-                }
-            }
-        }
         let successors = function.cfg.succs(block);
-        let follower = match data.exit {
-            Exit::EndLoop(level) => {
-                let (packet, loc) = pending.get_or_insert_default();
-                packet.ends_loop[usize::from(level)] = true;
-                if level == 0 && successors.first().is_some_and(|header| self.pipelined.binary_search(header).is_ok()) {
-                    packet.check_pipelined_end().map_err(|violation| self.illegal(packet, *loc, violation))?;
-                }
-                successors.get(1).copied()
-            }
-            Exit::Jump => successors.first().copied(),
-            Exit::Instructions => None,
+        let (mut ended, follower) = match data.exit {
+            Exit::EndLoop(level) => (successors.first().map(|&header| (level, header)), successors.get(1).copied()),
+            Exit::Jump => (None, successors.first().copied()),
+            Exit::Instructions => (None, None),
             Exit::Branch(_) => return Err(self.internal_error(function.loc, "a branch has no instruction")),
         };
-        if let Some((packet, loc)) = pending {
-            self.packet(packet, loc)?;
+        let mut packets = data.insts.chunk_by(|_, next| next.joins_packet).peekable();
+        while let Some(insts) = packets.next() {
+            let is_last = packets.peek().is_none() && insts.iter().all(|inst| inst.opcode != Opcode::INLINE_ASM);
+            let mut frame = self.frame.as_ref().map(|frame| frame.after(insts));
+            // Unwinders look a call up by an address inside its packet, and it runs after the rest of that.
+            let calls = || insts.iter().any(|inst| isa::try_row(inst.opcode).is_some_and(|row| row.is(Flags::CALL)));
+            frame.take_if(|_| calls()).into_iter().for_each(|frame| self.describe_frame(frame));
+            self.insts(insts, ended.take_if(|_| is_last))?;
+            frame.into_iter().for_each(|frame| self.describe_frame(frame));
         }
+        self.insts(&[], ended)?;
         if let Some(follower) = follower.filter(|&follower| Some(follower) != next) {
             self.packet(Packet::of(&[jump_to(block_symbol(follower))]), Loc::default())?;
         }
         Ok(())
+    }
+
+    /// Lists one packet, which may end the loop with this level and header.
+    fn insts(&mut self, insts: &[MachineInst], ended: Option<(u8, Block)>) -> Result<(), Diagnostic> {
+        let (mut packet, mut loc) = (Packet::default(), Loc::default());
+        for inst in insts {
+            match inst.opcode {
+                Opcode::UNDEF | Opcode::ARGUMENTS => continue,
+                Opcode::INLINE_ASM => self.inline_assembly(inst)?,
+                _ => packet.instructions.push(self.instruction(inst)?),
+            }
+            if loc.debug.0 == 0 {
+                loc = inst.loc;
+            }
+        }
+        if let Some((level, header)) = ended {
+            packet.ends_loop[usize::from(level)] = true;
+            if level == 0 && self.pipelined.binary_search(&header).is_ok() {
+                packet.check_pipelined_end().map_err(|violation| self.illegal(&packet, loc, violation))?;
+            }
+        }
+        if packet.instructions.is_empty() && ended.is_none() { Ok(()) } else { self.packet(packet, loc) }
     }
 
     fn illegal(&self, packet: &Packet, loc: Loc, violation: Violation) -> Diagnostic {

@@ -133,8 +133,7 @@ pub enum Item {
     Fact(Symbol, Fact),
     Frame(FrameStep),
     Comment(String),
-    /// Assembly that only `llvm-mc` understands.
-    Verbatim(String),
+    
 }
 
 /// Where a label stands: the index of a section, and an offset.
@@ -214,6 +213,12 @@ impl Listing {
         Symbol::Local(self.reserve_locals(1))
     }
 
+    /// The local label that assembly text calls `name`.
+    pub fn local_named(&self, name: &str) -> Option<Symbol> {
+        let number = name.strip_prefix(PRIVATE_PREFIX)?.strip_prefix(&self.tag)?.strip_prefix('_')?.parse().ok()?;
+        (number < self.local_count).then_some(Symbol::Local(number))
+    }
+
     /// A new label for the current place.
     pub fn label_here(&mut self) -> Symbol {
         let label = self.new_local();
@@ -276,8 +281,6 @@ impl Item {
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Zeros(count) => *count,
             Self::Value(size, _) => (*size).into(),
-            // A guess from above: each statement as an extended instruction in a padded packet.
-            Self::Verbatim(text) => 16 * text.split(['\n', ';']).count() as u64,
             Self::Section(_) | Self::Label(_) | Self::Fact(..) | Self::Frame(_) | Self::Comment(_) => 0,
         }
     }

@@ -5,22 +5,26 @@
 //! the two outputs cannot drift apart. Functions do this independently, and [`module`] joins them.
 
 mod assemble;
+mod dwarf;
 mod elf;
 mod function;
 mod globals;
+mod inline;
 mod listing;
+mod parse;
 mod relax;
 mod relocation;
 mod text;
+mod unwind;
 
 use hexweave_mir::cfg::Block;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{Global, Module};
+use hexweave_mir::ir::{Global, Loc, Module};
 use hexweave_mir::machine::MachineFunction;
 
 use crate::Hexagon;
 use assemble::Assembled;
-use listing::Listing;
+use listing::{Listing, Section};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -70,6 +74,14 @@ pub fn function(
     Ok(Fragment { global: function.global, labelled_blocks, output: finish(listing, module, settings.format)? })
 }
 
+fn module_assembly(module: &Module, target: &Hexagon) -> Result<Listing, Diagnostic> {
+    let (mut listing, mut scope) = (Listing::new("asm"), parse::Scope::default());
+    let text = listing.switch_to(Section::named(".text"));
+    parse::append(&mut listing, &mut scope, text, &module.assembly, Loc::default(), target)?;
+    scope.close().map_err(Diagnostic::new)?;
+    Ok(listing)
+}
+
 /// The output file: the functions in the order given, and the module's data.
 pub fn module(
     module: &Module,
@@ -77,9 +89,12 @@ pub fn module(
     target: &Hexagon,
     settings: &Settings,
 ) -> Result<Vec<u8>, Diagnostic> {
-    let head = finish(Listing::new("head"), module, settings.format)?;
+    // Module-level assembly has no position in the input.
+    let head = module_assembly(module, target).and_then(|listing| finish(listing, module, settings.format));
+    let head = head.map_err(|error| Diagnostic::new(error.message))?;
+let debug = finish(dwarf::list(module, &functions)?, module, settings.format)?;
     let data = finish(globals::list(module, &functions, target, settings)?, module, settings.format)?;
-    let outputs = [head].into_iter().chain(functions.into_iter().map(|function| function.output)).chain([data]);
+    let outputs = [head].into_iter().chain(functions.into_iter().map(|function| function.output)).chain([data, debug]);
     let (mut source, mut binaries) = (String::new(), Vec::new());
     if settings.format == Format::Assembly {
         source = text::preamble(module, target);

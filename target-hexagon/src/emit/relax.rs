@@ -9,7 +9,7 @@ use hexweave_mir::machine::Relocation;
 use super::function::jump_to;
 use super::listing::{BySymbol, Code, Item, Listing, Place};
 use crate::isa::{Flags, Instruction, Kind, Reference};
-use crate::packet::{MAX_WORDS, Packet};
+use crate::packet::{FAR_BRANCH_BITS, MAX_WORDS, Packet};
 
 /// After this many rounds, distances count several times over. No form grows by more, so the next round is the last.
 const EXACT_ROUNDS: u32 = 6;
@@ -35,11 +35,23 @@ fn arrange(code: &mut Code, is_near: impl Fn(&Instruction) -> bool) -> Result<()
     Ok(())
 }
 
+/// Extends the short branches whose targets only the linker knows, as far as there is room.
+fn extend_if_unknown(packet: &mut Packet, is_unknown: impl Fn(&Instruction) -> bool) {
+    for index in 0..packet.instructions.len() {
+        let has_room = packet.plain_words() < MAX_WORDS;
+        let branch = &mut packet.instructions[index];
+        let field = branch.reference.and_then(|reference| branch.row().immediate(reference.operand.into()));
+        let is_short = field.is_some_and(|field| field.extendable && field.bits < FAR_BRANCH_BITS);
+        branch.extended |= is_short && has_room && is_unknown(branch);
+    }
+}
+
 pub(super) fn run(listing: &mut Listing) -> Result<(), Diagnostic> {
     let (places, labels) = listing.lay_out();
     let labels = listing.fixed_labels(labels);
     for (item, &place) in listing.items.iter_mut().zip(&places) {
         if let Item::Code(code) = item {
+            extend_if_unknown(&mut code.packet, |branch| distance(branch, place, &labels).is_none());
             arrange(code, |jump| distance(jump, place, &labels).is_some())?;
         }
     }

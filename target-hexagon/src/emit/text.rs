@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::{DebugLoc, Module, Visibility};
 
+use super::dwarf::path;
 use super::elf::attributes;
 use super::listing::{
     Code, Expression, Fact, FrameStep, Item, Listing, PRIVATE_PREFIX, SECTION_FLAGS, SECTION_KINDS, SYMBOL_KINDS,
@@ -34,7 +35,7 @@ impl fmt::Display for Quoted<'_> {
 }
 
 /// The name of a symbol or section, in quotes unless the assembler could take it for nothing else.
-pub(super) struct Name<'a>(pub &'a str);
+struct Name<'a>(pub &'a str);
 
 impl fmt::Display for Name<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -60,7 +61,7 @@ pub(super) fn preamble(module: &Module, target: &Hexagon) -> String {
         lines.push("\t.cfi_sections .debug_frame\n".into());
     }
     for (file, number) in module.debug_files.iter().zip(1..) {
-        lines.push(format!("\t.file {number} {} {}\n", Quoted(file.directory.as_bytes()), Quoted(file.name.as_bytes())));
+        lines.push(format!("\t.file {number} {} {}\n", Quoted(&path(&file.directory)), Quoted(&path(&file.name))));
     }
     lines.concat()
 }
@@ -88,12 +89,16 @@ fn name_of<T: PartialEq + Copy>(names: &[(&'static str, T)], value: T) -> &'stat
     names.iter().find(|entry| entry.1 == value).unwrap_or(&names[0]).0
 }
 
+pub(super) fn symbol(listing: &Listing, symbol: Symbol) -> impl fmt::Display {
+    fmt::from_fn(move |out| match symbol {
+        Symbol::Local(number) => write!(out, "{PRIVATE_PREFIX}{}_{number}", listing.tag),
+        Symbol::Named(index) => write!(out, "{}", Name(&listing.names[index as usize])),
+    })
+}
+
 impl Printer<'_> {
-    fn symbol(&self, symbol: Symbol) -> impl fmt::Display {
-        fmt::from_fn(move |out| match symbol {
-            Symbol::Local(number) => write!(out, "{PRIVATE_PREFIX}{}_{number}", self.listing.tag),
-            Symbol::Named(index) => write!(out, "{}", Name(&self.listing.names[index as usize])),
-        })
+    fn symbol(&self, name: Symbol) -> impl fmt::Display {
+        symbol(self.listing, name)
     }
 
     fn expression(&self, value: Expression) -> impl fmt::Display {
@@ -122,7 +127,7 @@ impl Printer<'_> {
             Item::Fact(symbol, fact) => self.fact(out, *symbol, *fact),
             Item::Frame(step) => frame_step(out, *step),
             Item::Comment(text) => text.split(char::is_control).try_for_each(|line| writeln!(out, "// {line}")),
-            Item::Verbatim(text) => writeln!(out, "\t{text}"),
+            
         }
     }
 
@@ -184,7 +189,7 @@ fn section(out: &mut String, section: &Section) -> fmt::Result {
 
 fn frame_step(out: &mut String, step: FrameStep) -> fmt::Result {
     match step {
-        FrameStep::Start => writeln!(out, "\t.cfi_startproc"),
+        FrameStep::Start => writeln!(out, "\t.cfi_startproc simple\n\t.cfi_def_cfa r29, 0"),
         FrameStep::End => writeln!(out, "\t.cfi_endproc"),
         FrameStep::Base(register, offset) => writeln!(out, "\t.cfi_def_cfa r{register}, {offset}"),
         FrameStep::Saved(register, offset) => writeln!(out, "\t.cfi_offset r{register}, {offset}"),

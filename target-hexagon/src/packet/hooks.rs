@@ -12,7 +12,7 @@ use crate::isa::{self, Class, Field, FieldKind, Flags, IMPLICIT_READ, IMPLICIT_W
 /// Stands in for anything that needs a packet to itself.
 const LONER: Opcode = op::Y2_isync;
 /// The width of the offset of a call or plain jump, which the linker can always make reach.
-const FAR_BRANCH_BITS: u8 = 22;
+pub(crate) const FAR_BRANCH_BITS: u8 = 22;
 
 /// Whether the instruction takes an extender. Branches to blocks get theirs when they are emitted, and a stack
 /// slot is taken to be near.

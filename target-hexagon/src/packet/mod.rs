@@ -20,7 +20,7 @@ use crate::isa::Instruction;
 pub use arrange::Arrangement;
 pub use check::Author;
 pub use decode::{Decoded, decode};
-pub(crate) use hooks::needs_extender;
+pub(crate) use hooks::{FAR_BRANCH_BITS, needs_extender};
 pub use resources::Resources;
 pub use violation::Violation;
 
