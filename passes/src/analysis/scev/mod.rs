@@ -16,12 +16,14 @@ mod counts;
 mod expand;
 mod expr;
 mod print;
+mod summary;
 
 pub use bounds::{Guards, conjuncts};
 pub use counts::{Exit, LoopCount};
 pub use expand::{Expander, add_recurrence};
 pub use expr::{Arena, Expr, Kind, Term, Terms};
 pub use print::Printer;
+pub use summary::{LoopSummary, summarize};
 
 use hexweave_mir::cfg::{Block, Loop, LoopForest};
 use hexweave_mir::ir::{BinaryOp, CastOp, Dfg, Flags, Function, Op, Scalar, Type, Value, zero_extend};

@@ -2,7 +2,7 @@
 
 use super::{Expr, Kind};
 use hexweave_mir::cfg::Block;
-use hexweave_mir::ir::{BinaryOp, Function, IntPredicate, Module, Op, Value, zero_extend};
+use hexweave_mir::ir::{BinaryOp, CastOp, Function, Inst, IntPredicate, Module, Op, UnaryOp, Value, zero_extend};
 use hexweave_mir::trip_count::Condition;
 
 /// Prints expressions with the names that a function's input gave to its values and blocks.
@@ -13,7 +13,36 @@ pub struct Printer<'f> {
 }
 
 impl Printer<'_> {
+    /// A value by its name or, if the input only numbers it, by how it is computed.
     pub fn value(self, value: Value) -> String {
+        self.describe(value, 3)
+    }
+
+    fn describe(self, value: Value, depth: u32) -> String {
+        use BinaryOp::*;
+        let (inst, name) = (&self.function.dfg[value], self.name(value));
+        let arg = |index: usize| self.describe(inst.args[index], depth - 1);
+        let signs =
+            [(Add, "+"), (Sub, "-"), (Mul, "*"), (SDiv, "/"), (UDiv, "/"), (SRem, "%"), (URem, "%"), (And, "&")];
+        let mut signs = signs.into_iter().chain([(Or, "|"), (Xor, "^"), (Shl, "<<"), (LShr, ">>"), (AShr, ">>")]);
+        match inst.op {
+            _ if depth == 0 || !name.starts_with('%') => name,
+            Op::Binary(op) => {
+                signs.find(|sign| sign.0 == op).map_or(name, |sign| format!("({} {} {})", arg(0), sign.1, arg(1)))
+            }
+            Op::Cast(CastOp::SExt | CastOp::ZExt) | Op::Unary(UnaryOp::Freeze) => arg(0),
+            Op::PtrAdd(1) => format!("({} + {})", arg(0), arg(1)),
+            Op::Load(_) => match self.function.dfg[inst.args[0]] {
+                Inst { op: Op::PtrAdd(scale), ref args, .. } if scale == inst.ty.bytes() => {
+                    format!("{}[{}]", self.describe(args[0], depth - 1), self.describe(args[1], depth - 1))
+                }
+                _ => format!("*{}", arg(0)),
+            },
+            _ => name,
+        }
+    }
+
+    pub fn name(self, value: Value) -> String {
         match (self.function.names.get(&value), self.function.dfg[value].op) {
             (Some(name), _) if name.starts_with(|first: char| first.is_ascii_digit()) => format!("%{name}"),
             (Some(name), _) => name.to_string(),
@@ -76,10 +105,11 @@ impl Printer<'_> {
         match atom.kind() {
             Kind::Value(value) | Kind::Pointer(value) => self.value(value),
             Kind::Trip(header) => format!("{{0,+,1}}<{}>", self.block(header)),
-            Kind::Resize(inner, _) if inner.bits() > atom.bits() => {
-                format!("trunc{}({})", atom.bits(), self.expr(inner))
+            Kind::Resize(inner, true) if matches!(inner.kind(), Kind::Value(_)) => self.expr(inner),
+            Kind::Resize(inner, signed) => {
+                let sign = if signed || inner.bits() > atom.bits() { 'i' } else { 'u' };
+                format!("({sign}{}){}", inner.bits().min(atom.bits()), self.atom(inner, false))
             }
-            Kind::Resize(inner, signed) => format!("{}({})", if signed { "sext" } else { "zext" }, self.expr(inner)),
             Kind::Binary(op @ (BinaryOp::UDiv | BinaryOp::URem), a, b) => {
                 let operand = |expr: Expr| match expr.kind() {
                     Kind::Sum(_, [_, ..]) | Kind::Product(_) => format!("({})", self.expr(expr)),

@@ -8,7 +8,7 @@ use hexweave_mir::range::Range;
 use hexweave_mir::trip_count;
 
 /// An integer operation on sign-extended constants, unless it traps or gives poison.
-fn evaluate(op: BinaryOp, a: i64, b: i64, bits: u32) -> Option<i64> {
+pub fn evaluate(op: BinaryOp, a: i64, b: i64, bits: u32) -> Option<i64> {
     let amount = Some(zero_extend(b, bits)).filter(|&amount| amount < bits.into());
     match op {
         Or => Some(a | b),
