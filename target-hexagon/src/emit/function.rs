@@ -216,19 +216,15 @@ impl Lister<'_> {
         let row = row.ok_or_else(|| unfinished(self))?;
         let (mut values, mut reference) = ([0; MAX_OPERANDS], None);
         for (index, (field, operand)) in row.fields().iter().zip(&inst.operands).enumerate() {
-            let mut refer = |symbol, relocation| reference = Some(Reference { operand: index as u8, symbol, relocation });
+            let mut refer = |symbol, relocation| reference = Some(Reference::new(inst.opcode, index, symbol, relocation));
             values[index] = match (*operand, field.immediate()) {
                 (Operand::Imm(number), Some(_)) => number,
                 (Operand::Block(block), Some(_)) => {
-                    // The only use of a block's address beside a branch is `add(pc,#block)` or a plain number.
-                    let relative = inst.opcode == op::C4_addipc;
-                    refer(block_symbol(block), if relative { Relocation::PcRelative } else { Relocation::Absolute });
+refer(block_symbol(block), Relocation::Absolute);
                     0
                 }
                 (Operand::Label { label, offset, relocation }, Some(_)) => {
-                    // Conditional calls have no relocation for the PLT, and linkers send them there unasked.
-                    let plain = relocation == Relocation::Plt && row.is(Flags::CONDITIONAL);
-                    refer(self.label_symbol(label), if plain { Relocation::Absolute } else { relocation });
+refer(self.label_symbol(label), relocation);
                     offset
                 }
                 (operand, None) if let Some(Reg::Phys(reg)) = operand.reg() => register_value(reg),

@@ -5,7 +5,7 @@ use std::fmt;
 use hexweave_mir::machine::{Opcode, PhysReg, RegUnits, Relocation, Timing};
 
 use super::field::{FieldKind, IMPLICIT_READ, IMPLICIT_WRITE, Role, deposit};
-use super::{Flags, Row, reg};
+use super::{Flags, Row, op, reg};
 
 pub const MAX_OPERANDS: usize = 6;
 /// The bits of an extender word that hold the upper 26 bits of its value.
@@ -27,6 +27,19 @@ pub struct Reference {
     pub operand: u8,
     pub symbol: Symbol,
     pub relocation: Relocation,
+}
+
+impl Reference {
+    /// A reference in an instruction with this opcode, spelled as assemblers and linkers know it.
+    pub fn new(opcode: Opcode, operand: usize, symbol: Symbol, relocation: Relocation) -> Self {
+        let relocation = match relocation {
+            Relocation::Absolute if opcode == op::C4_addipc => Relocation::PcRelative,
+            // Conditional branches have no relocation for the PLT, and linkers send them there unasked.
+            Relocation::Plt if super::row(opcode).is(Flags::CONDITIONAL) => Relocation::Absolute,
+            other => other,
+        };
+        Self { operand: operand as u8, symbol, relocation }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -193,8 +193,8 @@ impl Parser<'_> {
     fn label(&mut self, cursor: &mut Cursor) -> bool {
         let mut ahead = *cursor;
         let Some(name) = ahead.name().filter(|_| ahead.eat(":")) else { return false };
-        // These start `r1:0 = ...`, `jump:t` and `dealloc_return:t`.
-        let is_reserved = reg::parse(&name).is_some() || ["jump", "jumpr", "dealloc_return"].contains(&name.as_str());
+        // These start `r1:0 = ...`, `jump:t` and the like.
+        let is_reserved = reg::parse(&name).is_some() || ["jump", "jumpr", "dealloc_return", "vwhist256"].contains(&name.as_str());
         if is_reserved && !cursor.rest().starts_with('"') {
             return false;
         }
@@ -216,7 +216,7 @@ impl Parser<'_> {
         if let Some((operand, value)) = parsed.symbolic {
             let term = value.plus.filter(|_| value.minus.is_none()).ok_or("an instruction cannot subtract a symbol")?;
             let symbol = self.symbol(term).ok_or("no such label comes before")?;
-            instruction.reference = Some(Reference { operand: operand as u8, symbol, relocation: value.relocation });
+            instruction.reference = Some(Reference::new(instruction.opcode, operand, symbol, value.relocation));
             relocation::choose(&instruction).ok_or("the instruction cannot take this symbol")?;
         }
         Ok(instruction)
