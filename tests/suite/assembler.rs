@@ -35,7 +35,7 @@ fn contents(object: &Path) -> Vec<String> {
 fn directives_and_relocations_match_llvm() {
     let source = r#"
         .set COUNT, 3
-        STEP = COUNT * 4 + (1 << 2)  // a comment
+        .equ STEP, COUNT * 4 + (1 << 2)  // a comment
         .globl entry, "r0"; .type entry, @function
         entry: /* another; with a semicolon */
         { r8 = ##table+8; r9 = add(r9,#STEP) }

@@ -164,7 +164,7 @@ fn meaning(packet: &Packet) -> Vec<String> {
     let mut texts = Vec::new();
     for instruction in packet.instructions.iter().filter(|instruction| instruction.opcode != op::A2_nop) {
         let row = instruction.row();
-        for text in instruction.to_string().replace("##.", ".").split(';').map(str::trim) {
+        for text in instruction.to_string().replace("##.", ".").replace(":nt ", " ").split(';').map(str::trim) {
             let order = match () {
                 () if text.contains("jump") || text.contains("call") => "branch",
                 () if stores && row.is(Flags::LOADS | Flags::STORES) => "memory",

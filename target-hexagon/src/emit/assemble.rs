@@ -59,7 +59,7 @@ pub fn run(mut listing: Listing) -> Result<Assembled, Diagnostic> {
             }
             Item::Fact(symbol, fact) => out.facts.push((symbol, fact)),
             Item::Frame(step) => out.frame.push((place, step)),
-            Item::Section(_) | Item::Label(_) | Item::Comment(_)  => {}
+            Item::Section(_) | Item::Label(_) | Item::Comment(_) | Item::HotLoop => {}
             item => out.place(item, place, end, &fixed)?,
         }
     }

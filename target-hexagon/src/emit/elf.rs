@@ -152,7 +152,8 @@ impl Linker {
                 Fact::Size(size) => entry.size = Some(sum(size, &entries)),
                 Fact::Equals(value) => self.define(entries[symbol], Definition::Equals(sum(value, &entries)))?,
                 Fact::Common { size, align } => {
-                    (entry.binding, entry.size) = (elf::STB_GLOBAL, Some(Sum { offset: size as i64, ..Sum::default() }));
+                    entry.kind = elf::STT_OBJECT;
+(entry.binding, entry.size) = (elf::STB_GLOBAL, Some(Sum { offset: size as i64, ..Sum::default() }));
                     self.define(entries[symbol], Definition::Common(align))?;
                 }
             }

@@ -4,6 +4,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use hexweave_mir::cfg::Block;
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::{Loc, Module};
+use hexweave_mir::loop_facts::LoopRole;
 use hexweave_mir::machine::{
     Exit, Label, LabelTarget, MachineFunction, MachineInst, Opcode, Operand, Reg, Relocation, Stage,
 };
@@ -11,14 +12,12 @@ use object::elf;
 
 use super::unwind::FrameState;
 use super::{Settings, dwarf, parse};
+use super::align::FETCH_BYTES;
 use super::globals::{block_label, declare, section_of, symbol};
 use super::listing::{Expression, Fact, FrameStep, Item, Listing, Section};
 use crate::Hexagon;
 use crate::isa::{self, Flags, Instruction, MAX_OPERANDS, Reference, Symbol, op, register_value};
 use crate::packet::{Author, Packet, Violation, needs_extender};
-
-/// A packet that straddles this many bytes costs a cycle when it is jumped to.
-const FETCH_BYTES: u32 = 16;
 
 pub(super) struct Lister<'a> {
     pub function: &'a MachineFunction,
@@ -145,6 +144,11 @@ impl Lister<'_> {
     fn block(&mut self, block: Block, next: Option<Block>) -> Result<(), Diagnostic> {
         let function = self.function;
         let data = &function.blocks[block];
+        let closes_loop = |&latch: &Block| function.blocks[latch].exit == Exit::EndLoop(0) && function.cfg.succs(latch)[0] == block;
+        let is_hot = data.facts.role == LoopRole::Main && !function.attributes.optimize_for_size;
+        if is_hot && function.cfg.preds(block).iter().any(closes_loop) {
+            self.listing.push(Item::HotLoop);
+        }
         self.listing.items.extend(data.comment.iter().cloned().map(Item::Comment));
         self.listing.push(Item::Label(block_symbol(block)));
         if data.address_taken {

@@ -133,6 +133,8 @@ pub enum Item {
     Fact(Symbol, Fact),
     Frame(FrameStep),
     Comment(String),
+    /// The next packet starts a loop that is worth aligning.
+    HotLoop,
     
 }
 
@@ -281,7 +283,7 @@ impl Item {
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Zeros(count) => *count,
             Self::Value(size, _) => (*size).into(),
-            Self::Section(_) | Self::Label(_) | Self::Fact(..) | Self::Frame(_) | Self::Comment(_) => 0,
+            Self::Section(_) | Self::Label(_) | Self::Fact(..) | Self::Frame(_) | Self::Comment(_) | Self::HotLoop => 0,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! Inline assembly is parsed into the same. A listing is relaxed once, and then either printed or assembled, so
 //! the two outputs cannot drift apart. Functions do this independently, and [`module`] joins them.
 
+mod align;
 mod assemble;
 mod dwarf;
 mod elf;

@@ -6,6 +6,7 @@
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::machine::Relocation;
 
+use super::align;
 use super::function::jump_to;
 use super::listing::{BySymbol, Code, Item, Listing, Place};
 use crate::isa::{Flags, Instruction, Kind, Reference};
@@ -55,6 +56,11 @@ pub(super) fn run(listing: &mut Listing) -> Result<(), Diagnostic> {
             arrange(code, |jump| distance(jump, place, &labels).is_some())?;
         }
     }
+    settle(listing)?;
+    if align::run(listing) { settle(listing) } else { Ok(()) }
+}
+
+fn settle(listing: &mut Listing) -> Result<(), Diagnostic> {
     let mut round = 0;
     while lengthen(listing, if round == EXACT_ROUNDS { WORST_GROWTH } else { 1 })? {
         round += 1;
@@ -69,7 +75,7 @@ fn lengthen(listing: &mut Listing, margin: i64) -> Result<bool, Diagnostic> {
     let falls_short = |instruction: &Instruction, place| {
         let operand = instruction.reference.map_or(0, |reference| reference.operand.into());
         let distance = distance(instruction, place, &labels).filter(|_| !instruction.extended);
-        distance.is_some_and(|distance| !instruction.row().fits(operand, (distance * margin) & !3))
+        distance.is_some_and(|distance| !instruction.row().fits(operand, distance * margin))
     };
     let short_in = |item: &Item, place| match item {
         Item::Code(code) => code.arranged.instructions.iter().copied().find(|found| falls_short(found, place)),

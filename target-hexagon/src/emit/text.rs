@@ -116,7 +116,7 @@ impl Printer<'_> {
         match item {
             Item::Section(index) if self.section.replace(*index) == Some(*index) => Ok(()),
             Item::Section(index) => section(out, &self.listing.sections[*index]),
-            Item::Align(1) => Ok(()),
+            Item::Align(1) | Item::HotLoop => Ok(()),
             Item::Align(align) => writeln!(out, "\t.p2align {}", align.trailing_zeros()),
             Item::Label(symbol) => writeln!(out, "{}:", self.symbol(*symbol)),
             Item::Code(code) => self.code(out, code),

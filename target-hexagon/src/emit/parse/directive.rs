@@ -83,7 +83,7 @@ impl Parser<'_> {
         self.value(cursor)?.as_number()?.try_into().ok()
     }
 
-    pub(super) fn assign(&mut self, name: &str, cursor: &mut Cursor) -> Option<()> {
+    fn assign(&mut self, name: &str, cursor: &mut Cursor) -> Option<()> {
         let value = self.data(cursor)?;
         if value.plus.is_none() && value.minus.is_none() {
             self.constants.insert(name.into(), value.offset);

@@ -172,10 +172,6 @@ impl Parser<'_> {
         }
         let mut ahead = cursor;
         let word = ahead.word();
-        let is_register = reg::parse(word.split('.').next().unwrap_or_default()).is_some();
-        if !word.is_empty() && !is_register && ahead.eat("=") {
-            return self.assign(word, &mut ahead).filter(|()| ahead.is_done()).ok_or("malformed assignment".into());
-        }
         if word.starts_with('.') {
             return if self.open.is_some() { Err("a directive in a packet") } else { self.directive(word, &mut ahead) }
                 .map_err(String::from);
