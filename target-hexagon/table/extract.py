@@ -28,7 +28,9 @@ CLASSES |= {"GeneralDoubleLow8Regs": "RR8", "": ""}
 FLAGS = {"solo": 7, "solo-ax": 8, "alu-in-slot1": 9, "late": 13, "no-slot1-store": 39, "float": 48, "accumulates": 54}
 EXTENDABLE, EXTENDED, SIGNED, ONE_BRANCH, MAY_BE_FIRST, MAY_BE_SECOND = 23, 24, 28, 36, 37, 38
 SIZES = [0, 1, 2, 4, 8, 128]
-USER_SYSTEM = r"Y\d_(barrier|break|dccleana|dccleaninva|dcfetchbo|dcinva|dczeroa|icinva|isync|syncht|l2fetch|trace|diag\d?)"
+USER_SYSTEM = (
+    r"Y\d_(barrier|break|dccleana|dccleaninva|dcfetchbo|dcinva|dczeroa|icinva|isync|syncht|l2fetch|trace|diag\d?)"
+)
 WANTED = re.compile(rf"[ACFJLMSV]\d_\w+|S[ALS]\d_\w+|PS_\w+abs|dep_\w+|{USER_SYSTEM}")
 # The last three are spellings without `+#0`, which the parser accepts for every row.
 UNWANTED = re.compile(r"J2_loop..ext|J2_rte|L4_loadw_phys|A4_ext|A2_iconst|\w+_zomap|V6_(ld|st)\w*0|Y2_dcfetch")
@@ -52,7 +54,9 @@ def assemble(packets: list[str], version: int, audio: bool = True) -> list[str |
     """Each packet as llvm-mc prints it back, or None where it is refused."""
     features = f"-mattr=+hvxv{version},+hvx-length128b" + (",+audio" if audio else "")
     command = ["llvm-mc-22", "-triple=hexagon", f"-mcpu=hexagonv{version}", features, "-mno-pairing", "-mno-compound"]
-    source = "".join(f"{{ {packet} }}\nmark:{{ nop }}\n".replace("mark", f"mark{i}") for i, packet in enumerate(packets))
+    source = "".join(
+        f"{{ {packet} }}\nmark:{{ nop }}\n".replace("mark", f"mark{i}") for i, packet in enumerate(packets)
+    )
     done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     refused = {(int(line) - 1) // 2 for line in re.findall(r"<stdin>:(\d+):\d+: error", done.stderr)}
     if refused:
@@ -164,7 +168,9 @@ def kept_operands(row: Facts) -> list[int]:
 
 
 def syntax_text(row: Facts, kept: list[int]) -> str:
-    return re.sub(r"OP(\d)_", lambda m: f"${LETTERS[kept.index(int(m[1]))]}" if int(m[1]) in kept else "-1", row["syntax"])
+    return re.sub(
+        r"OP(\d)_", lambda m: f"${LETTERS[kept.index(int(m[1]))]}" if int(m[1]) in kept else "-1", row["syntax"]
+    )
 
 
 def row_text(row: Facts) -> str:

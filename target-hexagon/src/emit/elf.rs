@@ -55,6 +55,12 @@ impl Entry {
     }
 }
 
+/// The holes of one listing, and the entries of its symbols.
+struct Unfilled {
+    holes: Vec<(Place, Hole)>,
+    entries: BySymbol<usize>,
+}
+
 enum Target {
     Symbol(usize),
     Section(usize),
@@ -66,8 +72,7 @@ struct Linker {
     section_indices: FxHashMap<(String, Option<String>), usize>,
     entries: Vec<Entry>,
     entry_indices: FxHashMap<String, usize>,
-    /// With the entries of their listing's symbols.
-    holes: Vec<(Vec<(Place, Hole)>, BySymbol<usize>)>,
+    unfilled: Vec<Unfilled>,
     relocations: Vec<(Place, u32, Target, i64)>,
 }
 
@@ -77,7 +82,7 @@ pub(super) fn write(listings: Vec<Assembled>, module: &Module, target: &Hexagon)
         linker.add(listing)?;
     }
     linker.resolve_aliases()?;
-    for (holes, entries) in std::mem::take(&mut linker.holes) {
+    for Unfilled { holes, entries } in std::mem::take(&mut linker.unfilled) {
         holes.into_iter().try_for_each(|(place, hole)| linker.fill(place, hole, &entries))?;
     }
     linker.write(module, target)
@@ -129,7 +134,8 @@ impl Linker {
 
     fn add(&mut self, listing: Assembled) -> Result<(), Diagnostic> {
         let starts: Vec<Place> = listing.pieces.into_iter().map(|piece| self.append(piece)).collect();
-        let moved = |place: Place| Place { offset: starts[place.section].offset + place.offset, ..starts[place.section] };
+        let moved =
+            |place: Place| Place { offset: starts[place.section].offset + place.offset, ..starts[place.section] };
         let first_local = self.entries.len();
         self.entries.resize_with(first_local + listing.labels.locals.len(), Entry::default);
         let locals = (first_local..self.entries.len()).collect();
@@ -153,12 +159,14 @@ impl Linker {
                 Fact::Equals(value) => self.define(entries[symbol], Definition::Equals(sum(value, &entries)))?,
                 Fact::Common { size, align } => {
                     entry.kind = elf::STT_OBJECT;
-(entry.binding, entry.size) = (elf::STB_GLOBAL, Some(Sum { offset: size as i64, ..Sum::default() }));
+                    (entry.binding, entry.size) =
+                        (elf::STB_GLOBAL, Some(Sum { offset: size as i64, ..Sum::default() }));
                     self.define(entries[symbol], Definition::Common(align))?;
                 }
             }
         }
-        self.holes.push((listing.holes.into_iter().map(|(place, hole)| (moved(place), hole)).collect(), entries));
+        let holes = listing.holes.into_iter().map(|(place, hole)| (moved(place), hole)).collect();
+        self.unfilled.push(Unfilled { holes, entries });
         Ok(())
     }
 
@@ -169,7 +177,9 @@ impl Linker {
             sum = Sum { plus: None, offset: sum.offset.wrapping_add(number), ..sum };
         }
         match (definition(sum.plus), definition(sum.minus)) {
-            (_, Some(Definition::Number(number))) => Sum { minus: None, offset: sum.offset.wrapping_sub(number), ..sum },
+            (_, Some(Definition::Number(number))) => {
+                Sum { minus: None, offset: sum.offset.wrapping_sub(number), ..sum }
+            }
             (Some(Definition::At(to)), Some(Definition::At(from))) if to.section == from.section => {
                 Sum { offset: sum.offset.wrapping_add(to.offset as i64 - from.offset as i64), ..Sum::default() }
             }
@@ -215,7 +225,14 @@ impl Linker {
     }
 
     /// Adds a relocation. One that needs only the address of a local symbol goes by its section.
-    fn relocate(&mut self, place: Place, r_type: u32, index: usize, addend: i64, by_address: bool) -> Result<(), Diagnostic> {
+    fn relocate(
+        &mut self,
+        place: Place,
+        r_type: u32,
+        index: usize,
+        addend: i64,
+        by_address: bool,
+    ) -> Result<(), Diagnostic> {
         let entry = &mut self.entries[index];
         let (target, addend) = match entry.definition {
             Definition::At(at) if by_address && entry.binding == elf::STB_LOCAL => {
@@ -251,9 +268,13 @@ impl Linker {
                 Ok(())
             }
             (Some(plus), None, 4) => self.relocate(place, R_HEX_32, plus, value.offset, true),
-            (Some(plus), Some(Definition::At(from)), 4) if from.section == place.section => {
-                self.relocate(place, R_HEX_32_PCREL, plus, value.offset + place.offset as i64 - from.offset as i64, true)
-            }
+            (Some(plus), Some(Definition::At(from)), 4) if from.section == place.section => self.relocate(
+                place,
+                R_HEX_32_PCREL,
+                plus,
+                value.offset + place.offset as i64 - from.offset as i64,
+                true,
+            ),
             _ => {
                 let section = &self.sections[place.section].section.name;
                 Err(Diagnostic::new(format!("no relocation can compute the value at `{section}`+{}", place.offset)))
@@ -311,9 +332,11 @@ impl Linker {
             }
             sections.push(id);
         }
-        let attributes = file.add_section(Vec::new(), ".hexagon.attributes".into(), SectionKind::Elf(SHT_HEXAGON_ATTRIBUTES));
+        let attributes =
+            file.add_section(Vec::new(), ".hexagon.attributes".into(), SectionKind::Elf(SHT_HEXAGON_ATTRIBUTES));
         file.set_section_data(attributes, attribute_section(target), 1);
-        let symbols = self.entries.iter().map(|entry| self.symbol(entry, &sections).map(|symbol| file.add_symbol(symbol)));
+        let symbols =
+            self.entries.iter().map(|entry| self.symbol(entry, &sections).map(|symbol| file.add_symbol(symbol)));
         let symbols: Vec<Option<SymbolId>> = symbols.collect();
         let wanted = |entry: usize| symbols[entry].expect("a wanted symbol is in the table");
         for (signature, sections) in groups {
@@ -325,7 +348,8 @@ impl Linker {
                 Target::Symbol(entry) => wanted(entry),
                 Target::Section(section) => file.section_symbol(sections[section]),
             };
-            let relocation = write::Relocation { offset: place.offset, symbol, addend, flags: RelocationFlags::Elf { r_type } };
+            let relocation =
+                write::Relocation { offset: place.offset, symbol, addend, flags: RelocationFlags::Elf { r_type } };
             file.add_relocation(sections[place.section], relocation).map_err(failed)?;
         }
         file.write().map_err(failed)

@@ -3,7 +3,9 @@
 use hexweave_mir::machine::{Opcode, PhysReg};
 
 use super::cursor::{Constants, Cursor, Value};
-use crate::isa::{self, Alias, Argument, Class, FieldKind, Instruction, Kind, MAX_OPERANDS, Role, op, reg, register_value};
+use crate::isa::{
+    self, Alias, Argument, Class, FieldKind, Instruction, Kind, MAX_OPERANDS, Role, op, reg, register_value,
+};
 
 /// An instruction, and the operand that holds a symbol.
 pub struct Parsed {
@@ -28,7 +30,12 @@ fn number(value: i64) -> Option<Operand> {
 const OPTIONAL: [(&str, bool); 3] = [("+#$", true), ("<<#$", true), (":nt ", false)];
 
 /// The operands of `text` if it has this syntax. `class_of` gives the class of a register operand.
-fn operands(syntax: &str, text: &str, class_of: impl Fn(usize) -> Option<Class>, constants: Constants) -> Option<Operands> {
+fn operands(
+    syntax: &str,
+    text: &str,
+    class_of: impl Fn(usize) -> Option<Class>,
+    constants: Constants,
+) -> Option<Operands> {
     let (mut cursor, mut syntax, mut found) = (Cursor(text), syntax, Operands::default());
     let index_at = |letter: &str| usize::from(letter.as_bytes()[0] - b'a');
     while !syntax.is_empty() {
@@ -112,8 +119,11 @@ fn build(opcode: Opcode, operands: &Operands) -> Option<Parsed> {
 }
 
 fn expand(alias: &Alias, given: &Operands) -> Option<Parsed> {
-    let register = |index: u8| if let Operand::Register(found) = given[usize::from(index)].clone()? { Some(found) } else { None };
-    let constant = |index: u8| if let Operand::Number(value, _) = given[usize::from(index)].as_ref()? { value.as_number() } else { None };
+    let register =
+        |index: u8| if let Operand::Register(found) = given[usize::from(index)].clone()? { Some(found) } else { None };
+    let constant = |index: u8| {
+        if let Operand::Number(value, _) = given[usize::from(index)].as_ref()? { value.as_number() } else { None }
+    };
     let half = |index, which: usize| Some(Operand::Register(reg::halves(register(index)?)?[which]));
     let (mut opcode, mut real) = (alias.opcode, Operands::default());
     for (operand, &argument) in real.iter_mut().zip(alias.arguments()) {
@@ -124,7 +134,7 @@ fn expand(alias: &Alias, given: &Operands) -> Option<Parsed> {
             Argument::High(index) => half(index, 1),
             Argument::Pair(index) => {
                 let position = reg::locate(register(index)?).1;
-                opcode.0 += u16::from(position % 2 == 0);
+                opcode.0 += u16::from(position.is_multiple_of(2));
                 Some(Operand::Register(reg::pair(position)))
             }
             Argument::Number(value) => number(value.into()),
@@ -162,7 +172,8 @@ pub fn parse(text: &str, constants: Constants) -> Result<Parsed, &'static str> {
     let rows = isa::opcodes().filter_map(|opcode| {
         let row = isa::row(opcode);
         let is_written = !matches!(row.kind, Kind::Sub | Kind::Compound) && may_match(row.syntax(), &lowercase);
-        let found = is_written.then(|| operands(row.syntax(), text, |index| row.fields()[index].class(), constants))??;
+        let found =
+            is_written.then(|| operands(row.syntax(), text, |index| row.fields()[index].class(), constants))??;
         Some(build(opcode, &found))
     });
     let aliases = isa::aliases().iter().filter(|alias| may_match(alias.syntax(), &lowercase)).filter_map(|alias| {
