@@ -4,6 +4,8 @@ mod desc;
 mod function;
 mod inst;
 mod region;
+pub mod loops;
+pub mod text;
 
 pub use desc::{
     Immediate, InstrDesc, InstrFlags, Opcode, OperandDesc, OperandKind, PhysReg, RegBank, RegClass, RegClassDesc,
