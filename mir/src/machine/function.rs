@@ -1,5 +1,6 @@
 //! A machine function.
 
+use super::loops::LoopReport;
 use super::{MachineInst, Reg, RegClass, RegUnits, Region, VirtReg};
 use crate::cfg::{Block, Cfg};
 use crate::ir::{Function, FunctionAttributes, Global, Loc};
@@ -125,6 +126,8 @@ pub struct MachineFunction {
     pub loc: Loc,
     pub memory_facts: MemoryFacts,
     pub remarks: Vec<Remark>,
+    /// Filled in when remarks are asked for.
+    pub loop_reports: Vec<LoopReport>,
 }
 
 impl MachineFunction {
@@ -151,6 +154,7 @@ impl MachineFunction {
             loc: source.loc,
             memory_facts: source.memory_facts.clone(),
             remarks: source.remarks.clone(),
+            loop_reports: Vec::new(),
         }
     }
 

@@ -1,11 +1,12 @@
 //! Code that already has its registers, and passes through allocation as one instruction.
 
-use super::{MachineBlock, MachineInst, PhysReg, Reg};
+use super::{Exit, MachineBlock, MachineInst, PhysReg, Reg};
 use smallvec::SmallVec;
 
 /// The body of an [`Opcode::REGION`](super::Opcode::REGION). Allocation may permute its registers.
 #[derive(Clone, Debug, Default)]
 pub struct Region {
+    /// Entered at the first and left at the end of the last.
     pub blocks: Vec<MachineBlock>,
     /// For each block, indices into `blocks`.
     pub successors: Vec<SmallVec<[u32; 2]>>,
@@ -18,9 +19,11 @@ impl Region {
 
     /// Replaces every register that the region names.
     pub fn rename(&mut self, rename: impl Fn(PhysReg) -> PhysReg) {
-        for inst in self.blocks.iter_mut().flat_map(|block| &mut block.insts) {
-            for operand in inst.regs_mut() {
-                if let Reg::Phys(reg) = &mut operand.reg {
+        for block in &mut self.blocks {
+            let condition = if let Exit::Branch(condition) = &mut block.exit { Some(condition) } else { None };
+            let operands = block.insts.iter_mut().flat_map(MachineInst::regs_mut).map(|operand| &mut operand.reg);
+            for reg in operands.chain(condition) {
+                if let Reg::Phys(reg) = reg {
                     *reg = rename(*reg);
                 }
             }

@@ -158,7 +158,8 @@ impl<'a, 'text> Parser<'a, 'text> {
         let (attributes, frame) = (&mut self.function.attributes, &mut self.function.frame);
         let offset = self.cursor.offset();
         let word = self.cursor.word();
-        let is_next = |prefix: &str, count: usize| word.strip_prefix(prefix).and_then(|n| n.parse().ok()) == Some(count);
+        let is_next =
+            |prefix: &str, count: usize| word.strip_prefix(prefix).and_then(|n| n.parse().ok()) == Some(count);
         match word {
             "cpu" => attributes.cpu = Some(self.cursor.string()?),
             "features" => attributes.features = Some(self.cursor.string()?),
@@ -168,7 +169,7 @@ impl<'a, 'text> Parser<'a, 'text> {
             "naked" => attributes.naked = true,
             "must_progress" => attributes.must_progress = true,
             "dynamic_alloca" => frame.has_dynamic_alloca = true,
-            "outgoing" => frame.outgoing_bytes = self.size()?,
+            "outgoing" => self.function.frame.outgoing_bytes = self.size()?,
             "layout" => self.function.layout = self.list(Self::block_name)?,
             _ if is_next("slot", frame.slots.len()) => self.slot()?,
             _ if is_next("data", self.data.len()) => self.data()?,
@@ -215,7 +216,7 @@ impl<'a, 'text> Parser<'a, 'text> {
     fn assembly(&mut self) -> Parsed<()> {
         let text = self.cursor.string()?;
         let registers = if self.cursor.eat_word("clobbers") { self.list(Self::phys_reg)? } else { Vec::new() };
-        let clobbers = registers.iter().fold(0, |units, &reg| units | self.info.register(reg).units);
+        let clobbers = self.info.units_of(&registers);
         self.function.assembly.push(AsmStatement { text, clobbers });
         Ok(())
     }
@@ -231,7 +232,9 @@ impl<'a, 'text> Parser<'a, 'text> {
             region.successors.push(self.block_code(&mut block)?.iter().map(|succ| succ.as_u32()).collect());
             region.blocks.push(block);
         }
-        if let Some((block, offset)) = self.used_blocks.drain(outer_uses..).find(|(used, _)| used.index() >= region.blocks.len()) {
+        if let Some((block, offset)) =
+            self.used_blocks.drain(outer_uses..).find(|(used, _)| used.index() >= region.blocks.len())
+        {
             return Err(Diagnostic::at(offset, format!("this region has no {block}")));
         }
         self.function.regions.push(region);
@@ -322,7 +325,9 @@ impl<'a, 'text> Parser<'a, 'text> {
                 block.exit = exit;
                 let succs = self.list(Self::block_name)?;
                 self.cursor.end_line()?;
-                return check_successors(&succs, count).map(|()| succs).map_err(|message| Diagnostic::at(offset, message));
+                return check_successors(&succs, count)
+                    .map(|()| succs)
+                    .map_err(|message| Diagnostic::at(offset, message));
             }
             let in_packet = self.cursor.eat('{');
             block.insts.push(self.inst()?);
@@ -409,7 +414,10 @@ impl<'a, 'text> Parser<'a, 'text> {
             let by_pred: FxHashMap<Block, Reg> = incoming.iter().map(|&(arg, pred)| (pred, arg)).collect();
             let args: Option<SmallVec<_>> = preds.iter().map(|pred| by_pred.get(pred).copied()).collect();
             let Some(args) = args.filter(|args| args.len() == incoming.len()) else {
-                return Err(Diagnostic::at(offset, format!("this phi needs one value for each predecessor of {block}")));
+                return Err(Diagnostic::at(
+                    offset,
+                    format!("this phi needs one value for each predecessor of {block}"),
+                ));
             };
             self.function.blocks[block].phis.push(Phi { dest, args });
         }
@@ -424,6 +432,9 @@ fn check_successors(succs: &[Block], count: Option<usize>) -> Result<(), String>
     } else if succs.contains(&Block::new(0)) {
         Err("no edge may lead to block0, the entry".to_owned())
     } else {
-        succs.iter().find(|&&succ| !seen.insert(succ)).map_or(Ok(()), |succ| Err(format!("{succ} is a successor twice")))
+        succs
+            .iter()
+            .find(|&&succ| !seen.insert(succ))
+            .map_or(Ok(()), |succ| Err(format!("{succ} is a successor twice")))
     }
 }

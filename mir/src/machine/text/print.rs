@@ -5,10 +5,10 @@ use crate::cfg::Block;
 use crate::ir::Module;
 use crate::loop_facts::{LoopFacts, Request};
 use crate::machine::{
-    Exit, Label, LabelTarget, MachineFunction, MachineInst, MemoryRef, Operand, OperandKind, Part, Reg, RegOperand,
-    RegUnits, Role, Stage, TargetInfo,
+    Exit, Label, LabelTarget, MachineBlock, MachineFunction, MachineInst, MemoryRef, Operand, OperandKind, Part, Reg,
+    RegOperand, RegUnits, Role, Stage, TargetInfo,
 };
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use std::fmt::{self, Write};
 
 /// A function as text.
@@ -59,6 +59,7 @@ impl<'a> Printer<'a> {
         self.attributes()?;
         self.frame()?;
         self.data()?;
+        self.regions()?;
         if function.stage != Stage::Packets && !function.layout.is_empty() {
             self.out.push_str("  layout");
             self.list(&function.layout, |printer, block| write!(printer.out, "{block}"))?;
@@ -136,6 +137,21 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
+    fn regions(&mut self) -> fmt::Result {
+        for (index, region) in self.function.regions.iter().enumerate() {
+            writeln!(self.out, "  region{index} {{")?;
+            for (index, (data, succs)) in region.blocks.iter().zip(&region.successors).enumerate() {
+                self.out.push_str("  ");
+                self.heading(Block::new(index), data)?;
+                let succs: Vec<Block> = succs.iter().map(|&succ| Block::from_u32(succ)).collect();
+                self.insts(&data.insts, "    ", data.frozen)?;
+                self.exit(data.exit, &succs, "    ")?;
+            }
+            self.out.push_str("  }\n");
+        }
+        Ok(())
+    }
+
     /// Names each unit by the smallest register that holds it.
     fn clobbers(&mut self, units: RegUnits) -> fmt::Result {
         let mut registers: Vec<_> = self.info.registers.iter().collect();
@@ -150,10 +166,10 @@ impl<'a> Printer<'a> {
         self.list(registers, |printer, register| printer.out.write_str(register.name))
     }
 
-    fn block(&mut self, block: Block) -> fmt::Result {
-        let (data, cfg) = (&self.function.blocks[block], &self.function.cfg);
+    fn heading(&mut self, block: Block, data: &MachineBlock) -> fmt::Result {
         write!(self.out, "{block}:")?;
         self.out.push_str(if data.address_taken { " address_taken" } else { "" });
+        self.out.push_str(if data.frozen { " frozen" } else { "" });
         data.first_successor_percent.map_or(Ok(()), |percent| write!(self.out, " percent {percent}"))?;
         self.facts(&data.facts)?;
         self.out.push('\n');
@@ -162,6 +178,12 @@ impl<'a> Printer<'a> {
             self.string(line.as_bytes())?;
             self.out.push('\n');
         }
+        Ok(())
+    }
+
+    fn block(&mut self, block: Block) -> fmt::Result {
+        let (data, cfg) = (&self.function.blocks[block], &self.function.cfg);
+        self.heading(block, data)?;
         for phi in &data.phis {
             self.out.push_str("  ");
             self.reg(phi.dest.into(), true)?;
@@ -176,7 +198,8 @@ impl<'a> Printer<'a> {
             })?;
             self.out.push('\n');
         }
-        let has_packets = self.function.stage == Stage::Packets || data.insts.iter().any(|inst| inst.joins_packet);
+        let has_packets =
+            self.function.stage == Stage::Packets || data.frozen || data.insts.iter().any(|inst| inst.joins_packet);
         self.insts(&data.insts, "  ", has_packets)?;
         self.exit(data.exit, cfg.succs(block), "  ")
     }
