@@ -9,12 +9,12 @@
 
 use super::dead_code::remove_dead_code;
 use super::simplify;
-use crate::analysis::scev::{Arena, Expander, Expr, Kind, Scev, add_recurrence, is_analyzable};
+use crate::analysis::scev::{Arena, Exit, Expander, Expr, Kind, Scev, add_recurrence, conjuncts, is_analyzable};
 use cranelift_entity::EntitySet;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{BinaryOp, Builder, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
+use hexweave_mir::ir::{Args, BinaryOp, Builder, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -45,6 +45,8 @@ struct Rewrite<'a> {
 struct Counter<'a> {
     id: Loop,
     trips: Option<Expr<'a>>,
+    /// The conditions of the latch that are not counted, each with the value that keeps the loop going.
+    other_tests: SmallVec<[(Value, bool); 4]>,
     min_trips: u32,
     max_trips: Option<u32>,
 }
@@ -81,8 +83,8 @@ fn reduce(function: &mut Function) {
         let ty = function.dfg.ty(function.dfg[user].args[index]);
         function.dfg[user].args[index] = expander.expand_as(function, block, expr, ty);
     }
-    for counter in counters {
-        apply_counter(function, &mut expander, &counter);
+    for counter in &counters {
+        apply_counter(function, &mut expander, counter);
     }
     let Function { cfg, dfg, .. } = function;
     for &block in cfg.blocks() {
@@ -94,6 +96,30 @@ fn reduce(function: &mut Function) {
         }
         define_before_use(dfg, block);
     }
+    let latches: Vec<_> =
+        counters.iter().map(|counter| (cfg.loops().header(counter.id), cfg.latch(counter.id))).collect();
+    for (counter, (header, latch)) in counters.iter().zip(latches) {
+        if let Some(latch) = latch.filter(|_| !counter.other_tests.is_empty()) {
+            leave_early(function, header, latch, &counter.other_tests);
+        }
+    }
+}
+
+/// Gives the uncounted tests of a latch a branch of their own, before the counted one.
+fn leave_early(function: &mut Function, header: Block, latch: Block, tests: &[(Value, bool)]) {
+    let exit = function.cfg.succs(latch)[usize::from(function.cfg.succs(latch)[0] == header)];
+    let args: Args = function.live_phis(exit).into_iter().map(|phi| function.incoming(phi, latch)).collect();
+    let (branch, position) = (function.dfg.terminator(latch), function.dfg.insts(latch).len() - 1);
+    let counted = function.split_block(latch, position);
+    let test = function.dfg[function.dfg[branch].args[0]].clone();
+    function.dfg[branch].args[0] = Builder::at_end(&mut function.dfg, counted).emit(test.op, test.ty, &test.args);
+    let mut builder = Builder::at_end(&mut function.dfg, latch);
+    let goes_on = tests.iter().fold(builder.int(Type::I1, 1), |all, &(test, stays)| {
+        let test = builder.binary_const(BinaryOp::Xor, test, (!stays).into());
+        builder.binary(BinaryOp::And, all, test)
+    });
+    function.branch(latch, goes_on, counted, exit);
+    function.push_phi_args(exit, &args);
 }
 
 /// The expander appends its code; this pulls each such instruction up to just before its first user in the block.
@@ -203,6 +229,7 @@ fn plan_rewrites<'a>(scev: &mut Scev<'a, '_>, streams: &[Stream<'a>], counters: 
         loses_first_arg.extend(cfg.latch(id).map(|latch| dfg.terminator(latch)));
         push_values(trips, &mut pending);
     }
+    pending.extend(counters.iter().flat_map(|counter| &counter.other_tests).map(|test| test.0));
     let (mut seen, mut rewrites) = (EntitySet::new(), Vec::new());
     while let Some(user) = pending.pop() {
         let Some(home) = dfg.block_of(user).filter(|_| seen.insert(user)) else { continue };
@@ -253,17 +280,30 @@ fn better_form<'a>(scev: &mut Scev<'a, '_>, value: Value, block: Block) -> Optio
 fn plan_counter<'a>(scev: &mut Scev<'a, '_>, id: Loop) -> Option<Counter<'a>> {
     let (cfg, count) = (&scev.function.cfg, scev.count(id));
     let latch = cfg.latch(id).filter(|_| cfg.preheader(id).is_some())?;
-    let mut tests = count.exits.iter().filter(|exit| exit.exiting == latch);
-    let backedges = tests.next().filter(|_| tests.next().is_none())?.certain()?;
+    let tests = count.exits.iter().filter(|exit| exit.exiting == latch);
+    let bits = tests.clone().find_map(Exit::certain)?.bits();
+    let (counted, others): (SmallVec<[&Exit; 2]>, _) =
+        tests.partition(|exit| exit.certain().is_some_and(|count| count.bits() == bits));
+    let backedges = counted.iter().filter_map(|exit| exit.certain()).reduce(|a, b| a.binary(BinaryOp::UMin, b))?;
+    let (dfg, stays) = (&scev.function.dfg, cfg.succs(latch)[0] == cfg.loops().header(id));
+    let mut other_tests = conjuncts(dfg, dfg[dfg.terminator(latch)].args[0], stays);
+    other_tests.retain(|test| others.iter().any(|exit| exit.test == test.0));
     let range = scev.range(backedges, count.guards);
     // With other exits, the promise on the loop may be theirs to keep.
-    let most = if count.exits.len() == 1 { count.max.unwrap_or(range.umax) } else { range.umax };
+    let most = if count.exits.len() == counted.len() { count.max.unwrap_or(range.umax) } else { range.umax };
     let to_trips = |backedges: u64| u32::try_from(backedges).ok()?.checked_add(1);
     let trips = (most <= u32::MAX.into() && can_expand(scev, backedges)).then(|| match most {
         0 => scev.arena.constant(1, 32),
         _ => scev.extend_under(backedges, 32, false, count.guards) + 1,
     });
-    Some(Counter { id, trips, min_trips: to_trips(range.umin).unwrap_or(u32::MAX), max_trips: to_trips(most) })
+    other_tests.retain(|_| trips.is_some());
+    Some(Counter {
+        id,
+        trips,
+        other_tests,
+        min_trips: to_trips(range.umin).unwrap_or(u32::MAX),
+        max_trips: to_trips(most),
+    })
 }
 
 fn apply_counter<'a>(function: &mut Function, expander: &mut Expander<'a>, counter: &Counter<'a>) {

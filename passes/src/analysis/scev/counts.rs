@@ -121,7 +121,12 @@ impl<'a> Scev<'a, '_> {
         let (guards, is_only) = (self.guards(header), tests.len() == 1);
         let mut exits: SmallVec<[Exit<'a>; 4]> = SmallVec::new();
         for (exiting, test, stays) in tests {
-            let count = stays.and_then(|stays| self.count_test(id, exiting, test, stays, is_only, guards));
+            let count = stays.and_then(|stays| {
+                self.count_test(id, exiting, test, stays, is_only, guards).or_else(|| {
+                    let backedges = self.arena.constant(self.simulate(id, test, stays)?.into(), 32);
+                    Some(trip_count::Count { backedges, conditions: SmallVec::new() })
+                })
+            });
             let conditions = self.arena.keep(count.as_ref().map_or(&[][..], |count| &count.conditions));
             exits.push(Exit { exiting, test, backedges: count.map(|count| count.backedges), conditions });
         }

@@ -16,6 +16,7 @@ mod counts;
 mod expand;
 mod expr;
 mod print;
+mod simulate;
 mod summary;
 
 pub use bounds::{Guards, conjuncts};

@@ -1,9 +1,9 @@
 //! What scalar evolution knows of each loop, as text for the loop report.
 
+use super::simulate::number;
 use super::{Arena, Exit, Expr, Kind, Printer, Scev, is_analyzable};
-use crate::scalar::simplify::evaluate;
 use hexweave_mir::cfg::{Block, Loop};
-use hexweave_mir::ir::{CastOp, Function, Module, Op, Value, sign_extend, zero_extend};
+use hexweave_mir::ir::{Function, Module, Op, Value, zero_extend};
 use hexweave_mir::trip_count::Condition;
 
 /// A trip is one run of the header. Counts hold once the loop is entered.
@@ -133,28 +133,15 @@ impl<'a> Summarizer<'a, '_> {
 
     fn put_in(&self, expr: Expr<'a>) -> Expr<'a> {
         expr.replace(&mut |atom| match atom.kind() {
-            Kind::Value(value) => self.number(value, 6).map(|number| atom.constant(number)),
+            Kind::Value(value) => number(&self.scev.function.dfg, value, &|value| self.given_number(value))
+                .map(|number| atom.constant(number)),
             _ => None,
         })
     }
 
-    /// What a value is, from the given numbers alone.
-    fn number(&self, value: Value, depth: u32) -> Option<i64> {
-        let (dfg, name) = (&self.scev.function.dfg, self.printer.name(value));
-        let (inst, bits) = (&dfg[value], dfg.ty(value).bits());
-        let arg = |index: usize| self.number(inst.args[index], depth.checked_sub(1)?);
+    fn given_number(&self, value: Value) -> Option<i64> {
+        let name = self.printer.name(value);
         let given = self.given.iter().rfind(|given| given.0.trim_start_matches('%') == name.trim_start_matches('%'));
-        let number = match inst.op {
-            _ if given.is_some() => given?.1,
-            _ if !is_analyzable(inst.ty) => return None,
-            Op::Const(number) => number,
-            Op::Binary(op) => evaluate(op, arg(0)?, arg(1)?, bits)?,
-            Op::ICmp(predicate) => predicate.holds(arg(0)?, arg(1)?).into(),
-            Op::Select => arg(if arg(0)? != 0 { 1 } else { 2 })?,
-            Op::Cast(CastOp::ZExt) => zero_extend(arg(0)?, dfg.ty(inst.args[0]).bits()) as i64,
-            Op::Cast(CastOp::SExt | CastOp::Trunc) => arg(0)?,
-            _ => return None,
-        };
-        Some(sign_extend(number, bits))
+        given.map(|given| given.1)
     }
 }
