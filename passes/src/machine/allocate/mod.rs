@@ -1,0 +1,234 @@
+//! Register allocation: from SSA form to physical registers.
+//!
+//! Colouring comes first, for all banks at once. It coalesces copies, phis and the halves of pairs, and gives each
+//! web one register for its whole life. Where that leaves nothing to decide, it is the result. Otherwise:
+//!
+//! 1. A predicate or modifier without a register is held in a larger bank, and a constant is recomputed.
+//! 2. A general or vector bank that still does not fit goes to regalloc2, which splits ranges and spills. It knows
+//!    no pairs, so it takes those from the colouring.
+//!
+//! Banks are settled from the smallest up, since the code that relieves one needs registers of the next.
+
+mod colour;
+mod evict;
+mod occupancy;
+mod ranges;
+mod rewrite;
+mod split;
+
+use crate::machine::effects::end_of_body;
+use crate::machine::frequency::Frequencies;
+use colour::{Colouring, Order};
+use cranelift_entity::EntityRef;
+use hexweave_mir::context::Context;
+use hexweave_mir::diagnostic::Diagnostic;
+use hexweave_mir::machine::{Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, Stage, TargetInfo, VirtReg};
+use ranges::{Place, Ranges};
+
+/// After this many rounds of eviction, a whole bank is evicted at once.
+const GENTLE_ROUNDS: u32 = 6;
+/// How often constants are recomputed before regalloc2 takes over.
+const RECOMPUTE_ROUNDS: u32 = 2;
+const SETTLING_ORDER: [RegBank; 5] =
+    [RegBank::Predicate, RegBank::Modifier, RegBank::VectorPredicate, RegBank::Vector, RegBank::General];
+
+/// A set of register banks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Banks(u8);
+
+impl Banks {
+    fn of(bank: RegBank) -> Self {
+        Self(1 << bank as u8)
+    }
+
+    fn contains(self, bank: RegBank) -> bool {
+        self.0 & Self::of(bank).0 != 0
+    }
+
+    fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    fn iter(self) -> impl Iterator<Item = RegBank> {
+        SETTLING_ORDER.into_iter().filter(move |&bank| self.contains(bank))
+    }
+}
+
+impl FromIterator<RegBank> for Banks {
+    fn from_iter<T: IntoIterator<Item = RegBank>>(banks: T) -> Self {
+        Self(banks.into_iter().fold(0, |set, bank| set | Self::of(bank).0))
+    }
+}
+
+pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    let info = context.target.info();
+    prepare(function);
+    isolate_physical_registers(function, context);
+    let mut open: Banks = SETTLING_ORDER.into_iter().collect();
+    let (mut rounds, mut edges_are_split) = (0, false);
+    while open != Banks::default() {
+        let frequencies = Frequencies::new(function, info);
+        let ranges = Ranges::new(function, context, open, &frequencies);
+        let colouring = colour(function, context, &ranges);
+        let failed = colouring.failed_banks(&ranges, info);
+        let settled: Banks = open.iter().take_while(|&bank| !failed.contains(bank)).collect();
+        if settled != Banks::default() {
+            rewrite::permute_regions(function, info, settled, &ranges, &colouring);
+            rewrite::apply(function, context, settled, &ranges, &colouring);
+            rewrite::expand_moves(function, context, settled);
+            (open, rounds) = (open.without(settled), 0);
+            continue;
+        }
+
+        let bank = open.iter().next().expect("a bank is open");
+        let in_bank = |&reg: &VirtReg| info.class(function.classes[reg]).bank == bank;
+        let mut victims: Vec<VirtReg> = colouring.failed.iter().filter_map(|&node| virtual_register(function, &ranges, node)).filter(in_bank).collect();
+        rounds += 1;
+        if context.target.holder(bank).is_none() && split::is_possible(function) {
+            victims.retain(|reg| ranges.nodes[reg.index()].is_constant && rounds <= RECOMPUTE_ROUNDS);
+            if victims.is_empty() && !std::mem::replace(&mut edges_are_split, true) {
+                split::split_critical_edges(function);
+                continue;
+            } else if victims.is_empty() {
+                rewrite::permute_regions(function, info, Banks::of(bank), &ranges, &colouring);
+                split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies).map_err(|_| too_many(bank))?;
+                rewrite::expand_moves(function, context, Banks::of(bank));
+                (open, rounds) = (open.without(Banks::of(bank)), 0);
+                continue;
+            }
+        } else if rounds > GENTLE_ROUNDS + 1 {
+            return Err(too_many(bank));
+        } else if rounds > GENTLE_ROUNDS || victims.is_empty() {
+            victims = function.classes.keys().filter(in_bank).collect();
+        }
+        evict::evict(function, context, &victims);
+    }
+    start_loops_at_back_edges(function);
+    for block in function.blocks.values_mut() {
+        block.insts.retain(|inst| inst.opcode != Opcode::ARGUMENTS);
+    }
+    function.stage = Stage::Allocated;
+    Ok(())
+}
+
+fn too_many(bank: RegBank) -> Diagnostic {
+    let bank = format!("{bank:?}").to_lowercase();
+    Diagnostic::new(format!("one instruction or assembly statement needs more {bank} registers than there are"))
+}
+
+fn singles_of(info: &TargetInfo, bank: RegBank) -> RegClass {
+    let index = info.classes.iter().position(|class| class.bank == bank && class.half.is_none());
+    RegClass(index.expect("each bank has a class of single registers") as u8)
+}
+
+/// The virtual register that a node stands for, or whose phi it serves.
+fn virtual_register(function: &MachineFunction, ranges: &Ranges, node: u32) -> Option<VirtReg> {
+    if (node as usize) < function.classes.len() {
+        return Some(VirtReg::from_u32(node));
+    }
+    let index = ranges.meetings.binary_search_by_key(&node, |&(meeting, _)| meeting).ok()?;
+    Some(VirtReg::from_u32(ranges.meetings[index].1))
+}
+
+fn colour(function: &MachineFunction, context: &Context, ranges: &Ranges) -> Colouring {
+    let (info, reserved) = (context.target.info(), context.target.reserved(function));
+    let mut colouring = Colouring::new(ranges, context, reserved, Order::Roomy);
+    let is_large = |&node: &u32| context.target.holder(info.class(ranges.nodes[node as usize].class).bank).is_none();
+    let needs_spill = |colouring: &Colouring| colouring.failed.iter().filter(|node| is_large(node)).any(|&node| !ranges.nodes[node as usize].is_constant);
+    if needs_spill(&colouring) {
+        colouring = Colouring::new(ranges, context, reserved, Order::Tight);
+    }
+    // A move in a bank without copies is as bad as no register at all.
+    for each in &ranges.moves {
+        if let (Some(to), Some(from)) = (colouring.place(info, each.to), colouring.place(info, each.from))
+            && to != from
+            && context.target.copy(to, from).is_none()
+        {
+            let lanes = [each.from, each.to].into_iter().filter_map(|place| if let Place::Lane(lane) = place { Some(lane / 2) } else { None });
+            colouring.failed.extend(lanes);
+        }
+    }
+    colouring
+}
+
+/// Empties unreachable blocks, and gives the moves of a loop's exits a place outside the loop.
+fn prepare(function: &mut MachineFunction) {
+    let (cfg, loops) = (&function.cfg, function.cfg.loops());
+    let mut exits = Vec::new();
+    for block in cfg.all_blocks() {
+        if !cfg.dominators().is_reachable(block) {
+            function.blocks[block].insts.clear();
+            function.blocks[block].phis.clear();
+        } else if let Some(id) = loops.loop_of(block).filter(|_| function.blocks[block].exit != Exit::Instructions) {
+            let needs_block = |&&succ: &&_| !loops.contains(id, succ) && !function.blocks[succ].phis.is_empty();
+            exits.extend(cfg.succs(block).iter().filter(needs_block).map(|&succ| (block, succ)));
+        }
+    }
+    for (from, to) in exits {
+        function.split_edge(from, to);
+    }
+}
+
+/// Gives real copies to the reserved registers that moves and phis name, so that moves see only virtual ones.
+fn isolate_physical_registers(function: &mut MachineFunction, context: &Context) {
+    let info = context.target.info();
+    let real_copy = |reg: PhysReg, index: usize, operand: Operand| {
+        let mut copy = context.target.copy(reg, reg).expect("a reserved register can be copied");
+        copy.operands[index] = operand;
+        copy
+    };
+    let read = |function: &mut MachineFunction, reg: &mut Reg| {
+        let physical = reg.phys()?;
+        *reg = function.new_reg(info.register(physical).class).into();
+        Some(real_copy(physical, 0, Operand::def(*reg)))
+    };
+    let is_mixed = |inst: &MachineInst| ranges::is_move(inst) && inst.regs().any(|(_, operand)| operand.reg.phys().is_some());
+    for block in function.cfg.all_blocks() {
+        let mut phis = std::mem::take(&mut function.blocks[block].phis);
+        for (index, arg) in phis.iter_mut().flat_map(|phi| phi.args.iter_mut().enumerate()) {
+            if let Some(copy) = read(function, arg) {
+                let pred = function.cfg.preds(block)[index];
+                let end = end_of_body(function, info, pred);
+                function.blocks[pred].insts.insert(end, copy);
+            }
+        }
+        function.blocks[block].phis = phis;
+        if !function.blocks[block].insts.iter().any(is_mixed) {
+            continue;
+        }
+        for mut inst in std::mem::take(&mut function.blocks[block].insts) {
+            if is_mixed(&inst) {
+                for operand in inst.regs_mut().filter(|operand| !operand.is_def()) {
+                    let copy = read(function, &mut operand.reg);
+                    function.blocks[block].insts.extend(copy);
+                }
+                if let Some(dest) = inst.operands[0].reg().and_then(Reg::phys) {
+                    inst = real_copy(dest, 1, inst.operands[1]);
+                }
+            }
+            function.blocks[block].insts.push(inst);
+        }
+    }
+}
+
+/// regalloc2 may have given the back edge of a hardware loop a block. The loop must then start there.
+fn start_loops_at_back_edges(function: &mut MachineFunction) {
+    let mut starts = cranelift_entity::SecondaryMap::<_, Option<_>>::new();
+    for block in function.cfg.blocks().to_vec() {
+        let Exit::EndLoop(_) = function.blocks[block].exit else { continue };
+        let start = function.cfg.succs(block)[0];
+        if let ([_], &[header]) = (function.cfg.preds(start), function.cfg.succs(start)) {
+            if function.blocks[start].insts.is_empty() {
+                function.cfg.remove_edge(start, header);
+                function.cfg.redirect_edge(block, start, header);
+            } else {
+                starts[header] = Some(start);
+            }
+        }
+    }
+    for operand in function.blocks.values_mut().flat_map(|block| &mut block.insts).flat_map(|inst| &mut inst.operands) {
+        if let Operand::Block(header) = operand {
+            *header = starts[*header].unwrap_or(*header);
+        }
+    }
+}
