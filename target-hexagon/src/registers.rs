@@ -5,8 +5,8 @@ use crate::isa::reg::{self, File};
 use crate::isa::{self, Flags, INFO, class, op};
 use hexweave_mir::cfg::Block;
 use hexweave_mir::machine::{
-    MachineFunction, MachineInst, MemoryRef, Opcode, Operand, OperandDesc, OperandKind, Part, PhysReg, Reg, RegBank, RegClass,
-    RegUnits, Slot,
+    MachineFunction, MachineInst, MemoryRef, Opcode, Operand, OperandDesc, OperandKind, Part, PhysReg, Reg, RegBank,
+    RegClass, RegUnits, Slot,
 };
 use hexweave_mir::target::registers::{RegisterHooks, Transfer};
 
@@ -135,7 +135,7 @@ impl RegisterHooks for Hexagon {
     }
 
     fn lower_frame(&self, function: &mut MachineFunction, written: RegUnits, save: Block) {
-        crate::frame::lower(self, function, written, save);
+        crate::frame::lower(function, written, save);
     }
 
     fn frame_registers(&self) -> RegUnits {

@@ -15,6 +15,7 @@ mod occupancy;
 mod ranges;
 mod rewrite;
 mod split;
+mod webs;
 
 use crate::machine::effects::end_of_body;
 use crate::machine::frequency::Frequencies;
@@ -22,7 +23,9 @@ use colour::{Colouring, Order};
 use cranelift_entity::EntityRef;
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::machine::{Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, Stage, TargetInfo, VirtReg};
+use hexweave_mir::machine::{
+    Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, Stage, TargetInfo, VirtReg,
+};
 use ranges::{Place, Ranges};
 
 /// After this many rounds of eviction, a whole bank is evicted at once.
@@ -82,7 +85,12 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
 
         let bank = open.iter().next().expect("a bank is open");
         let in_bank = |&reg: &VirtReg| info.class(function.classes[reg]).bank == bank;
-        let mut victims: Vec<VirtReg> = colouring.failed.iter().filter_map(|&node| virtual_register(function, &ranges, node)).filter(in_bank).collect();
+        let mut victims: Vec<VirtReg> = colouring
+            .failed
+            .iter()
+            .filter_map(|&node| virtual_register(function, &ranges, node))
+            .filter(in_bank)
+            .collect();
         rounds += 1;
         if context.target.holder(bank).is_none() && split::is_possible(function) {
             victims.retain(|reg| ranges.nodes[reg.index()].is_constant && rounds <= RECOMPUTE_ROUNDS);
@@ -91,7 +99,8 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
                 continue;
             } else if victims.is_empty() {
                 rewrite::permute_regions(function, info, Banks::of(bank), &ranges, &colouring);
-                split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies).map_err(|_| too_many(bank))?;
+                split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies)
+                    .map_err(|_| too_many(bank))?;
                 rewrite::expand_moves(function, context, Banks::of(bank));
                 (open, rounds) = (open.without(Banks::of(bank)), 0);
                 continue;
@@ -134,7 +143,9 @@ fn colour(function: &MachineFunction, context: &Context, ranges: &Ranges) -> Col
     let (info, reserved) = (context.target.info(), context.target.reserved(function));
     let mut colouring = Colouring::new(ranges, context, reserved, Order::Roomy);
     let is_large = |&node: &u32| context.target.holder(info.class(ranges.nodes[node as usize].class).bank).is_none();
-    let needs_spill = |colouring: &Colouring| colouring.failed.iter().filter(|node| is_large(node)).any(|&node| !ranges.nodes[node as usize].is_constant);
+    let needs_spill = |colouring: &Colouring| {
+        colouring.failed.iter().filter(|node| is_large(node)).any(|&node| !ranges.nodes[node as usize].is_constant)
+    };
     if needs_spill(&colouring) {
         colouring = Colouring::new(ranges, context, reserved, Order::Tight);
     }
@@ -144,7 +155,9 @@ fn colour(function: &MachineFunction, context: &Context, ranges: &Ranges) -> Col
             && to != from
             && context.target.copy(to, from).is_none()
         {
-            let lanes = [each.from, each.to].into_iter().filter_map(|place| if let Place::Lane(lane) = place { Some(lane / 2) } else { None });
+            let lanes = [each.from, each.to]
+                .into_iter()
+                .filter_map(|place| if let Place::Lane(lane) = place { Some(lane / 2) } else { None });
             colouring.failed.extend(lanes);
         }
     }
@@ -182,7 +195,8 @@ fn isolate_physical_registers(function: &mut MachineFunction, context: &Context)
         *reg = function.new_reg(info.register(physical).class).into();
         Some(real_copy(physical, 0, Operand::def(*reg)))
     };
-    let is_mixed = |inst: &MachineInst| ranges::is_move(inst) && inst.regs().any(|(_, operand)| operand.reg.phys().is_some());
+    let is_mixed =
+        |inst: &MachineInst| ranges::is_move(inst) && inst.regs().any(|(_, operand)| operand.reg.phys().is_some());
     for block in function.cfg.all_blocks() {
         let mut phis = std::mem::take(&mut function.blocks[block].phis);
         for (index, arg) in phis.iter_mut().flat_map(|phi| phi.args.iter_mut().enumerate()) {
