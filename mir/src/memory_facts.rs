@@ -58,8 +58,6 @@ pub struct AliasClass {
 pub enum Step {
     Unknown,
     Bytes(i32),
-    /// By a run-time amount, so far that the accesses of its stream never meet those of another trip.
-    Clear,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,20 +84,32 @@ impl AccessFacts {
 #[derive(Clone, Debug, Default)]
 pub struct MemoryFacts {
     accesses: Vec<AccessFacts>,
-    /// Sorted. For two streams of one loop, earlier then later: the least carried distance, or none.
-    stream_distances: Vec<((u32, u32), Option<u32>)>,
+    /// Sorted.
+    uncarried: Vec<(u32, u32)>,
+    domains: u16,
 }
 
 impl MemoryFacts {
+    /// An [`AliasScope::domain`] that the function has not used. They count down, away from those of hand-written IR.
+    pub fn new_scope_domain(&mut self) -> Option<u16> {
+        self.domains = self.domains.checked_add(1)?;
+        Some(self.domains.wrapping_neg())
+    }
+
+    /// Forgets every tag.
+    pub fn clear(&mut self) {
+        *self = Self { domains: self.domains, ..Self::default() };
+    }
+
     pub fn add(&mut self, facts: AccessFacts) -> AccessTag {
         self.accesses.push(facts);
         AccessTag(self.accesses.len() as u32)
     }
 
-    /// Records the least carried distances between pairs of different streams, each as earlier then later.
-    pub fn set_stream_distances(&mut self, mut distances: Vec<((u32, u32), Option<u32>)>) {
-        distances.sort_unstable();
-        self.stream_distances = distances;
+    /// Records the pairs of streams, earlier then later, between which their loop carries no dependence.
+    pub fn set_uncarried(&mut self, mut streams: Vec<(u32, u32)>) {
+        streams.sort_unstable();
+        self.uncarried = streams;
     }
 
     pub fn get(&self, tag: AccessTag) -> Option<&AccessFacts> {
@@ -116,6 +126,14 @@ impl MemoryFacts {
         !a.is_apart_from(b)
     }
 
+    /// As [`MemoryFacts::may_overlap`], for a caller that knows which of the two comes first in the program.
+    pub fn must_follow(&self, earlier: AccessTag, later: AccessTag) -> bool {
+        let accesses =
+            self.get(earlier).zip(self.get(later)).filter(|_| (earlier.0 | later.0) & AccessTag::ANY_TRIP == 0);
+        let is_unread = accesses.is_some_and(|(a, b)| a.is_store && b.scope.is_untouched_by_earlier(a.scope));
+        !is_unread && self.may_overlap(earlier, later)
+    }
+
     /// For two accesses of one innermost loop: the least `d >= 1` such that `later`, `d` trips on, may touch a
     /// byte that `earlier` touched.
     pub fn carried_distance(&self, earlier: AccessTag, later: AccessTag) -> Option<u32> {
@@ -126,18 +144,13 @@ impl MemoryFacts {
         if a.is_apart_from(b) || a.is_store && b.scope.is_untouched_by_earlier(a.scope) {
             return None;
         }
-        if a.stream != b.stream {
-            let known = self.stream_distances.binary_search_by_key(&(a.stream, b.stream), |entry| entry.0);
-            return known.map_or(Some(1), |at| self.stream_distances[at].1);
-        }
         match a.step {
-            Step::Unknown => Some(1),
-            Step::Clear => None,
-            Step::Bytes(step) => {
+            Step::Bytes(step) if a.stream == b.stream => {
                 let gap = b.offset.wrapping_sub(a.offset);
                 least_overlapping_trip(gap.into(), step.into(), a.bytes.into(), b.bytes.into(), 1)
                     .map(|trips| trips.try_into().unwrap_or(u32::MAX))
             }
+            _ => self.uncarried.binary_search(&(a.stream, b.stream)).is_err().then_some(1),
         }
     }
 }

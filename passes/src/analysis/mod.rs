@@ -2,3 +2,4 @@
 pub mod alias;
 pub mod integer_set;
 pub mod scev;
+pub mod scop;

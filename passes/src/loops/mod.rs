@@ -1,1 +1,2 @@
 //! Passes that reshape loop nests.
+pub mod version;

@@ -43,6 +43,12 @@ impl Affine {
         term
     }
 
+    /// `a - b`, for two different variables.
+    pub fn difference(a: Variable, b: Variable) -> Self {
+        let terms = SmallVec::from_slice(&if a < b { [(a, 1), (b, -1)] } else { [(b, -1), (a, 1)] });
+        Self { terms, constant: 0 }
+    }
+
     pub fn terms(&self) -> &[(Variable, i64)] {
         &self.terms
     }

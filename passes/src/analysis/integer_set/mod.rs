@@ -43,6 +43,10 @@ impl Budget {
         Self(steps)
     }
 
+    pub fn left(&self) -> usize {
+        self.0
+    }
+
     pub fn spend(&mut self, steps: usize) -> Result<(), Undecided> {
         let enough = self.0 >= steps;
         self.0 = self.0.saturating_sub(steps);

@@ -52,7 +52,11 @@ impl Space<'_> {
 
     /// The tuples, with the outputs that an equality defines written in place, and the remaining condition.
     fn piece(&self, piece: &Conjunction) -> (String, String) {
-        let mut rest = piece.clone();
+        let mut locals: Vec<_> = piece.variables().filter(|variable| matches!(variable, Variable::Local(_))).collect();
+        locals.sort_unstable();
+        locals.dedup();
+        let from_zero = |variable| locals.binary_search(&variable).map_or(variable, |at| Variable::Local(at as u32));
+        let mut rest = piece.renamed(&from_zero);
         let mut tuples = String::new();
         if let Some(input) = self.input {
             let names: Vec<_> = (0..input.dimensions as u32).map(|at| self.name(Variable::Input(at))).collect();
@@ -69,13 +73,10 @@ impl Space<'_> {
         let mut constraints: Vec<_> = rest.constraints().iter().collect();
         constraints.sort_by_key(|known| known.expression().terms().last().map(|term| (term.0, term.1 < 0)));
         let condition = constraints.iter().map(|known| self.constraint(known)).collect::<Vec<_>>().join(" and ");
-        let mut locals: Vec<_> = rest.variables().filter(|variable| matches!(variable, Variable::Local(_))).collect();
-        locals.sort_unstable();
-        locals.dedup();
         if locals.is_empty() {
             return (tuples, condition);
         }
-        let locals: Vec<_> = locals.into_iter().map(|local| self.name(local)).collect();
+        let locals: Vec<_> = locals.iter().map(|&local| self.name(from_zero(local))).collect();
         (tuples, format!("exists ({} : {condition})", locals.join(", ")))
     }
 

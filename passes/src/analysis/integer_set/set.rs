@@ -364,6 +364,30 @@ impl Set {
         self.pieces.iter().try_fold(true, |holds, piece| Ok(holds && piece.implies(constraint, budget)?))
     }
 
+    pub fn without_easy_locals(&self) -> Self {
+        self.pieces.iter().map(|piece| piece.without_easy_locals().unwrap_or_else(|_| piece.clone())).collect()
+    }
+
+    /// Projects out the inputs from number `first` on.
+    pub fn without_inputs_from(&self, first: u32) -> Self {
+        self.projected(|variable| matches!(variable, Variable::Input(at) if at >= first))
+    }
+
+    /// The parameters for which the set has a point.
+    pub fn parameter_values(&self) -> Self {
+        self.projected(|variable| !matches!(variable, Variable::Parameter(_)))
+    }
+
+    /// The locals are numbered anew, so they are shared with no other set.
+    fn projected(&self, is_hidden: impl Fn(Variable) -> bool) -> Self {
+        let is_hidden = |variable: &Variable| matches!(variable, Variable::Local(_)) || is_hidden(*variable);
+        let mut hidden: Vec<_> = self.variables().filter(is_hidden).collect();
+        hidden.sort_unstable();
+        hidden.dedup();
+        let name = |variable| hidden.binary_search(&variable).map_or(variable, |at| Variable::Local(at as u32));
+        self.renamed(&name).without_easy_locals()
+    }
+
     /// The same points, without the pieces that are known to be empty.
     pub fn without_empty_pieces(mut self, budget: &mut Budget) -> Self {
         self.pieces.retain(|piece| piece.is_empty(budget) != Ok(true));
