@@ -1,2 +1,4 @@
 //! Passes that reshape loop nests.
+
+pub mod clone;
 pub mod version;
