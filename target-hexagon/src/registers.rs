@@ -193,6 +193,39 @@ impl RegisterHooks for Hexagon {
         }
     }
 
+    fn compare_and_jump(&self, compare: &MachineInst, fresh: usize, jump: &MachineInst) -> Option<MachineInst> {
+        let (&[_, left, right], &[_, target @ Operand::Block(_)]) = (&compare.operands[..], &jump.operands[..]) else { return None };
+        let (fresh, other, is_left) = if fresh == 1 { (left, right, true) } else { (right, left, false) };
+        let (mut opcode, other) = match (compare.opcode, other.imm(), is_left) {
+            _ if fresh == other => return None,
+            (op::C2_cmpeq | op::C4_cmpneq, ..) => (op::J4_cmpeq_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpgt | op::C4_cmplte, _, true) => (op::J4_cmpgt_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpgt | op::C4_cmplte, _, false) => (op::J4_cmplt_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpgtu | op::C4_cmplteu, _, true) => (op::J4_cmpgtu_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpgtu | op::C4_cmplteu, _, false) => (op::J4_cmpltu_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpeqi | op::C4_cmpneqi, Some(0..32), _) => (op::J4_cmpeqi_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpgti | op::C4_cmpltei, Some(0..32), _) => (op::J4_cmpgti_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpgtui | op::C4_cmplteui, Some(0..32), _) => (op::J4_cmpgtui_t_jumpnv_nt, Some(other)),
+            (op::C2_cmpeqi | op::C4_cmpneqi, Some(-1), _) => (op::J4_cmpeqn1_t_jumpnv_nt, None),
+            (op::C2_cmpgti | op::C4_cmpltei, Some(-1), _) => (op::J4_cmpgtn1_t_jumpnv_nt, None),
+            (op::S2_tstbit_i, Some(0), _) => (op::J4_tstbit0_t_jumpnv_nt, None),
+            _ => return None,
+        };
+        let negations = [op::C4_cmpneq, op::C4_cmplte, op::C4_cmplteu, op::C4_cmpneqi, op::C4_cmpltei, op::C4_cmplteui];
+        if negations.contains(&compare.opcode) != isa::row(jump.opcode).is(Flags::NEGATED) {
+            opcode = isa::row(opcode).inverted()?;
+        }
+        if isa::row(jump.opcode).is(Flags::TAKEN) {
+            opcode = isa::row(opcode).other_hint()?;
+        }
+        let operands = [Some(fresh), other, Some(target)].into_iter().flatten().collect();
+        Some(MachineInst { opcode, operands, ..jump.clone() })
+    }
+
+    fn transient_load(&self, load: Opcode) -> Option<Opcode> {
+        isa::try_row(load)?.tmp()
+    }
+
     fn fuses(&self, inst: &MachineInst) -> bool {
         matches!(inst.opcode, op::A2_tfr | op::A2_tfrsi)
     }

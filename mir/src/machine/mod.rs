@@ -6,6 +6,7 @@ mod inst;
 mod region;
 pub mod loops;
 pub mod text;
+mod verify;
 
 pub use desc::{
     Immediate, InstrDesc, InstrFlags, Opcode, OperandDesc, OperandKind, PhysReg, RegBank, RegClass, RegClassDesc,
@@ -16,3 +17,4 @@ pub use function::{
 };
 pub use inst::{MachineInst, MemoryRef, Operand, Part, Reg, RegOperand, Relocation, Role, VirtReg};
 pub use region::Region;
+pub use verify::verify;

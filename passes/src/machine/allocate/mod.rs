@@ -15,6 +15,7 @@ mod occupancy;
 mod ranges;
 mod rewrite;
 mod split;
+mod verify;
 mod webs;
 
 use crate::machine::effects::end_of_body;
@@ -77,8 +78,10 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
         let settled: Banks = open.iter().take_while(|&bank| !failed.contains(bank)).collect();
         if settled != Banks::default() {
             rewrite::permute_regions(function, info, settled, &ranges, &colouring);
-            rewrite::apply(function, context, settled, &ranges, &colouring);
-            rewrite::expand_moves(function, context, settled);
+            settle(function, context, settled, |function| {
+                rewrite::apply(function, context, settled, &ranges, &colouring);
+                Ok(())
+            })?;
             (open, rounds) = (open.without(settled), 0);
             continue;
         }
@@ -99,9 +102,9 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
                 continue;
             } else if victims.is_empty() {
                 rewrite::permute_regions(function, info, Banks::of(bank), &ranges, &colouring);
-                split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies)
-                    .map_err(|_| too_many(bank))?;
-                rewrite::expand_moves(function, context, Banks::of(bank));
+                settle(function, context, Banks::of(bank), |function| {
+                    split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies).map_err(|_| too_many(bank))
+                })?;
                 (open, rounds) = (open.without(Banks::of(bank)), 0);
                 continue;
             }
@@ -117,6 +120,22 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
         block.insts.retain(|inst| inst.opcode != Opcode::ARGUMENTS);
     }
     function.stage = Stage::Allocated;
+    Ok(())
+}
+
+/// Has `assign` give these banks their registers, checks the result if asked to, and makes its moves real.
+fn settle(
+    function: &mut MachineFunction,
+    context: &Context,
+    banks: Banks,
+    assign: impl FnOnce(&mut MachineFunction) -> Result<(), Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let before = cfg!(debug_assertions).then(|| function.clone());
+    assign(function)?;
+    if let Some(before) = before {
+        verify::check(&before, function, context, banks).map_err(|fault| Diagnostic::new(format!("wrong register allocation in {fault}")))?;
+    }
+    rewrite::expand_moves(function, context, banks);
     Ok(())
 }
 

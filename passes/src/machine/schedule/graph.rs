@@ -1,6 +1,7 @@
 //! The dependences among the instructions of a trace.
 
-use crate::machine::effects::{ACCESSES, IMPURE, LEAVES, clobbers, may_overlap, names_control_register};
+use crate::machine::effects::{ACCESSES, IMPURE, LEAVES, clobbers, may_overlap, names_control_register, reads};
+use crate::machine::liveness::kills;
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{InstrFlags, MachineFunction, MachineInst, MemoryRef, PhysReg, RegUnits};
 use std::ops::Range;
@@ -47,8 +48,10 @@ pub struct Graph {
     pub edges: Vec<Edge>,
     /// For each instruction, its first edge; then one past the last.
     first_edges: Vec<u32>,
-    /// For each instruction, how often it leaves the trace.
+    /// For each instruction, how often it leaves the trace; at least 1 if it ever does.
     pub exit_percents: Vec<u8>,
+    /// For each instruction, the units that are read after it, on any path.
+    pub live_after: Vec<RegUnits>,
     /// For each unit, the instructions that have read it since it was written.
     readers: Vec<Vec<u32>>,
 }
@@ -93,7 +96,8 @@ fn each_unit(mut units: RegUnits) -> impl Iterator<Item = usize> {
 }
 
 impl Graph {
-    pub fn build(&mut self, function: &MachineFunction, context: &Context, insts: &[MachineInst], exits: &[SideExit]) {
+    pub fn build(&mut self, function: &MachineFunction, context: &Context, insts: &[MachineInst], exits: &[SideExit], live_out: RegUnits) {
+        self.find_live_units(function, context, insts, exits, live_out);
         self.edges.clear();
         self.first_edges.clear();
         self.exit_percents.clear();
@@ -122,6 +126,19 @@ impl Graph {
         self.first_edges.push(self.edges.len() as u32);
     }
 
+    fn find_live_units(&mut self, function: &MachineFunction, context: &Context, insts: &[MachineInst], exits: &[SideExit], mut live: RegUnits) {
+        let (info, mut exits) = (context.target.info(), exits.iter());
+        self.live_after.clear();
+        for inst in insts.iter().rev() {
+            if info.instr(inst.opcode).flags.intersects(LEAVES) {
+                live |= exits.next_back().map_or(0, |exit| exit.live);
+            }
+            self.live_after.push(live);
+            live = live & !kills(function, context, inst) | reads(info, inst);
+        }
+        self.live_after.reverse();
+    }
+
     /// The indices of the edges that lead to an instruction.
     pub fn edges_into(&self, node: u32) -> Range<usize> {
         self.first_edges[node as usize] as usize..self.first_edges[node as usize + 1] as usize
@@ -145,7 +162,7 @@ impl Builder<'_> {
         let (target, info) = (self.context.target, self.context.target.info());
         let desc = info.instr(inst.opcode);
         self.graph.first_edges.push(self.graph.edges.len() as u32);
-        self.graph.exit_percents.push(exit.map_or(0, |exit| exit.percent));
+        self.graph.exit_percents.push(exit.map_or(0, |exit| exit.percent.max(1)));
         let guard = target.guard(inst).and_then(|index| inst.operands[index].reg()?.phys()).map(|predicate| {
             let unit = info.units(predicate).trailing_zeros() as usize;
             (unit, desc.flags.contains(InstrFlags::PREDICATE_FALSE), self.writes[unit].node)

@@ -25,6 +25,7 @@ struct Trace {
     /// One for each jump or return among the instructions.
     exits: Vec<SideExit>,
     succs: Vec<Block>,
+    falls_into: Option<Block>,
 }
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
@@ -52,6 +53,7 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
                 Some(next) if !matches!(exit, Exit::EndLoop(_)) && extends(next) => {}
                 next => {
                     trace.succs.extend(next);
+                    trace.falls_into = next;
                     break if let Exit::EndLoop(_) = exit { exit } else { Exit::Instructions };
                 }
             }
@@ -63,7 +65,9 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             if context.options.opt_level != OptLevel::None {
                 fuse::run(function, context, &mut trace.insts);
             }
-            graph.build(function, context, &trace.insts, &trace.exits);
+            let looped = level.map_or(0, |level| context.target.loop_registers(level) | liveness.live_in(trace.succs[trace.succs.len() - 2]));
+            let live_out = looped | trace.falls_into.map_or(0, |next| liveness.live_in(next));
+            graph.build(function, context, &trace.insts, &trace.exits, live_out);
             list::packetize(&graph, context, trace.insts, level)
         };
         (function.blocks[head].insts, function.blocks[head].exit) = (insts, exit);
