@@ -51,7 +51,9 @@ pub fn clobbers(function: &MachineFunction, context: &Context, inst: &MachineIns
     let index = || inst.operands[0].imm().expect("the first operand is an index") as usize;
     match inst.opcode {
         Opcode::INLINE_ASM => function.assembly[index()].clobbers,
-        Opcode::REGION => function.regions[index()].insts().fold(0, |units, inst| units | writes(function, context, inst)),
+        Opcode::REGION => {
+            function.regions[index()].insts().fold(0, |units, inst| units | writes(function, context, inst))
+        }
         _ if desc.flags.contains(InstrFlags::CALL) => context.target.caller_saved() | info.units_of(desc.implicit_defs),
         _ => info.units_of(desc.implicit_defs),
     }
@@ -81,6 +83,14 @@ pub fn may_overlap(function: &MachineFunction, first: MemoryRef, second: MemoryR
     }
 }
 
+/// Whether two accesses, one of them a store, must stay in this order when no back edge is taken between them.
+pub fn must_follow(function: &MachineFunction, earlier: MemoryRef, later: MemoryRef) -> bool {
+    match (earlier, later) {
+        (MemoryRef::Access(earlier), MemoryRef::Access(later)) => function.memory_facts.must_follow(earlier, later),
+        _ => may_overlap(function, earlier, later),
+    }
+}
+
 /// Where code goes that must run last in a block: before the instruction that leaves it, if there is one.
 pub fn end_of_body(function: &MachineFunction, info: &TargetInfo, block: Block) -> usize {
     let data = &function.blocks[block];
@@ -91,5 +101,6 @@ pub fn end_of_body(function: &MachineFunction, info: &TargetInfo, block: Block) 
 /// The allocatable units that a call leaves unchanged.
 pub fn callee_saved(context: &Context) -> RegUnits {
     let info = context.target.info();
-    info.classes.iter().fold(0, |units, class| units | info.units_of(class.allocatable)) & !context.target.caller_saved()
+    info.classes.iter().fold(0, |units, class| units | info.units_of(class.allocatable))
+        & !context.target.caller_saved()
 }

@@ -1,6 +1,6 @@
 //! The dependences among the instructions of a trace.
 
-use crate::machine::effects::{ACCESSES, IMPURE, LEAVES, clobbers, may_overlap, names_control_register, reads};
+use crate::machine::effects::{ACCESSES, IMPURE, LEAVES, clobbers, must_follow, names_control_register, reads};
 use crate::machine::liveness::kills;
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{InstrFlags, MachineFunction, MachineInst, MemoryRef, PhysReg, RegUnits};
@@ -96,7 +96,14 @@ fn each_unit(mut units: RegUnits) -> impl Iterator<Item = usize> {
 }
 
 impl Graph {
-    pub fn build(&mut self, function: &MachineFunction, context: &Context, insts: &[MachineInst], exits: &[SideExit], live_out: RegUnits) {
+    pub fn build(
+        &mut self,
+        function: &MachineFunction,
+        context: &Context,
+        insts: &[MachineInst],
+        exits: &[SideExit],
+        live_out: RegUnits,
+    ) {
         self.find_live_units(function, context, insts, exits, live_out);
         self.edges.clear();
         self.first_edges.clear();
@@ -126,7 +133,14 @@ impl Graph {
         self.first_edges.push(self.edges.len() as u32);
     }
 
-    fn find_live_units(&mut self, function: &MachineFunction, context: &Context, insts: &[MachineInst], exits: &[SideExit], mut live: RegUnits) {
+    fn find_live_units(
+        &mut self,
+        function: &MachineFunction,
+        context: &Context,
+        insts: &[MachineInst],
+        exits: &[SideExit],
+        mut live: RegUnits,
+    ) {
         let (info, mut exits) = (context.target.info(), exits.iter());
         self.live_after.clear();
         for inst in insts.iter().rev() {
@@ -172,7 +186,8 @@ impl Builder<'_> {
         // What a call or return passes on is read only once its packet is over, and so is its result written.
         let transfers = desc.flags.intersects(LEAVES | InstrFlags::CALL);
         let is_deferred = |index: usize| transfers && index >= desc.operands.len();
-        let physical = || inst.regs().filter_map(|(index, operand)| Some((index, operand, info.units(operand.reg.phys()?))));
+        let physical =
+            || inst.regs().filter_map(|(index, operand)| Some((index, operand, info.units(operand.reg.phys()?))));
         for (index, _, units) in physical().filter(|(_, operand, _)| !operand.is_def()) {
             // The value that a predicated instruction keeps is ordered by the writes.
             if is_deferred(index) || index < desc.operands.len() || guard.is_none() {
@@ -195,7 +210,8 @@ impl Builder<'_> {
         let is_fence = desc.flags.contains(InstrFlags::SOLO) || names_control_register(info, inst);
         self.follow(self.fence, 1, Kind::Order);
         if is_fence || exit.is_some_and(|exit| exit.condition.is_none()) {
-            (self.fence.wrapping_add(1)..self.node).for_each(|earlier| self.follow(earlier, is_fence.into(), Kind::Order));
+            (self.fence.wrapping_add(1)..self.node)
+                .for_each(|earlier| self.follow(earlier, is_fence.into(), Kind::Order));
             self.fence = self.node;
         }
         let is_barrier = desc.flags.intersects(InstrFlags::CALL | InstrFlags::SIDE_EFFECTS);
@@ -215,9 +231,15 @@ impl Builder<'_> {
                 } else if is_deferred {
                     self.follow(write.node, 0, Kind::Order);
                 } else {
-                    let latency = self.context.target.latency(producer, write.operand.into(), consumer, operand.into()) as u8;
-                    let can_forward = self.guards[write.node as usize].is_none() && write.operand != IMPLICIT && operand != IMPLICIT;
-                    self.follow(write.node, latency, if can_forward { Kind::Data { def: write.operand, operand } } else { Kind::Order });
+                    let latency =
+                        self.context.target.latency(producer, write.operand.into(), consumer, operand.into()) as u8;
+                    let can_forward =
+                        self.guards[write.node as usize].is_none() && write.operand != IMPLICIT && operand != IMPLICIT;
+                    self.follow(
+                        write.node,
+                        latency,
+                        if can_forward { Kind::Data { def: write.operand, operand } } else { Kind::Order },
+                    );
                 }
             }
             self.graph.readers[unit].push(self.node);
@@ -232,10 +254,13 @@ impl Builder<'_> {
                 self.follow(reader, self.flags(reader).contains(InstrFlags::CALL).into(), Kind::Order);
             }
             self.graph.readers[unit] = readers;
-            let Write { node: earlier, is_shared, .. } = std::mem::replace(&mut self.writes[unit], Write { node: self.node, operand, is_shared: false });
+            let Write { node: earlier, is_shared, .. } =
+                std::mem::replace(&mut self.writes[unit], Write { node: self.node, operand, is_shared: false });
             if earlier != NONE && earlier != self.node {
-                let excludes = |(own, other): ((usize, bool, u32), (usize, bool, u32))| own == (other.0, !other.1, other.2);
-                let is_exclusive = !is_shared && self.guards[self.node as usize].zip(self.guards[earlier as usize]).is_some_and(excludes);
+                let excludes =
+                    |(own, other): ((usize, bool, u32), (usize, bool, u32))| own == (other.0, !other.1, other.2);
+                let is_exclusive = !is_shared
+                    && self.guards[self.node as usize].zip(self.guards[earlier as usize]).is_some_and(excludes);
                 let shares = is_deferred && !self.flags(earlier).contains(InstrFlags::CALL) || is_exclusive;
                 self.follow(earlier, (!shares).into(), Kind::Order);
                 // A third write may exclude this one, but then it agrees with the first.
@@ -251,7 +276,8 @@ impl Builder<'_> {
         }
         // Within a packet a load sees old memory, and a callee sees what the packet stores.
         let latency = |earlier: InstrFlags| {
-            let waits = earlier.intersects(InstrFlags::STORE | InstrFlags::SIDE_EFFECTS) && flags.intersects(ACCESSES | InstrFlags::SIDE_EFFECTS);
+            let waits = earlier.intersects(InstrFlags::STORE | InstrFlags::SIDE_EFFECTS)
+                && flags.intersects(ACCESSES | InstrFlags::SIDE_EFFECTS);
             u8::from(earlier.contains(InstrFlags::CALL) || waits && !flags.contains(InstrFlags::CALL))
         };
         if self.barrier != NONE {
@@ -264,8 +290,12 @@ impl Builder<'_> {
             if (memory, inst.memory) == (MemoryRef::Unknown, MemoryRef::Unknown) && !is_barrier {
                 self.follow(earlier, 1, Kind::Order);
             } else if is_barrier || is_full {
-                self.follow(earlier, if flags.contains(InstrFlags::CALL) { 0 } else { other.contains(InstrFlags::STORE).into() }, Kind::Order);
-            } else if (other | flags).contains(InstrFlags::STORE) && may_overlap(self.function, memory, inst.memory) {
+                self.follow(
+                    earlier,
+                    if flags.contains(InstrFlags::CALL) { 0 } else { other.contains(InstrFlags::STORE).into() },
+                    Kind::Order,
+                );
+            } else if (other | flags).contains(InstrFlags::STORE) && must_follow(self.function, memory, inst.memory) {
                 self.follow(earlier, latency(other), Kind::Order);
             }
         }
@@ -296,11 +326,17 @@ impl Builder<'_> {
             && (!is_plain_load || matches!(inst.memory, MemoryRef::Spill(_)))
             && (desc.implicit_defs.is_empty() || !options.no_speculative_preheader);
         let mut passed = self.exits.iter().rev().enumerate();
-        let blocks = |&(depth, (_, exit)): &(usize, &(u32, SideExit))| !is_harmless || exit.live & written != 0 || depth == SPECULATION_DEPTH;
+        let blocks = |&(depth, (_, exit)): &(usize, &(u32, SideExit))| {
+            !is_harmless || exit.live & written != 0 || depth == SPECULATION_DEPTH
+        };
         if let Some((_, &(node, exit))) = passed.find(blocks) {
             let before = passed.next().map_or(NONE, |(_, &(node, _))| node);
             self.follow(before, 1, Kind::Order);
-            self.follow(node, 1, exit.condition.map_or(Kind::Order, |(predicate, sense)| Kind::Control(predicate, !sense)));
+            self.follow(
+                node,
+                1,
+                exit.condition.map_or(Kind::Order, |(predicate, sense)| Kind::Control(predicate, !sense)),
+            );
         }
     }
 }
