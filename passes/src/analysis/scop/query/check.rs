@@ -13,7 +13,7 @@ use crate::analysis::integer_set::Budget;
 use crate::analysis::scev::{Expr, Kind};
 
 /// No term of a range that may not exist is let grow past this many bytes.
-const LONGEST_TERM: i64 = 1 << 26;
+const LONGEST_TERM: i64 = 1 << 29;
 
 /// It passes if all its conditions hold, or if its two addresses are equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -187,16 +187,33 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
     pub fn apart(&mut self, first: usize, second: usize, may_be_in_place: bool) -> Option<()> {
         let streams = self.streams_of(first, second)?;
         let (a, b) = (&self.nest.streams[streams.0], &self.nest.streams[streams.1]);
-        let is_bounded =
-            |stream: &Stream| stream.strides.iter().all(|each| self.nest.extent(each.0).furthest.is_some());
-        // Parts of one array that an outer loop shifts against each other are likely to meet sooner or later, and so
-        // is an access with one that moves on from where it is.
+        let is_bounded = |stream: &Stream| {
+            stream.strides.len() < 8 && stream.strides.iter().all(|each| self.nest.extent(each.0).furthest.is_some())
+        };
+        // Parts of one array that an outer loop shifts against each other are likely to meet sooner or later.
         let gap = a.start - b.start;
         let drifts = gap.any(&mut |part| matches!(part.kind(), Kind::Trip(_)));
-        let is_entangled = self.nest.share_object(first, second)
-            && (drifts || gap.as_constant().is_some() && a.low < b.high && b.low < a.high);
-        (is_bounded(a) && is_bounded(b) && !is_entangled)
-            .then(|| self.note(streams, Need::Disjoint { may_be_in_place }))
+        if !is_bounded(a) || !is_bounded(b) || drifts && self.nest.share_object(first, second) {
+            return None;
+        }
+        if gap.as_constant().is_some() && a.low < b.high && b.low < a.high {
+            return self.field_apart(first, second).or_else(|| self.field_apart(second, first));
+        }
+        self.note(streams, Need::Disjoint { may_be_in_place });
+        Some(())
+    }
+
+    /// Keeps one field apart from an array that lies between fields of the same object.
+    fn field_apart(&mut self, field: usize, array: usize) -> Option<()> {
+        let (access, array) = (self.nest.accesses[field], self.nest.stream(array)?);
+        let (fields, offset) = (self.nest.stream(field)?, access.address?.offset);
+        if !fields.strides.is_empty() || offset < array.high && array.low < offset + i64::from(access.bytes) {
+            return None;
+        }
+        let place = (fields.start.as_integer() + offset, fields.start.constant(access.bytes.into()));
+        let conditions = disjoint(place, self.range(array));
+        self.require(conditions);
+        Some(())
     }
 
     /// The two different streams of a pair, in order.
@@ -282,10 +299,7 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
                         let each = a.iter().flatten().flat_map(|&a| b.iter().flatten().map(move |&b| (a, b)));
                         self.check.apart.extend(each);
                     }
-                    let ((start, length), (other_start, other_length)) = (self.range(first), self.range(second));
-                    let conditions =
-                        [at_least(other_start - start, length), at_least(start - other_start, other_length)];
-                    (Test { conditions: conditions.into(), in_place }, true)
+                    (Test { conditions: disjoint(self.range(first), self.range(second)), in_place }, true)
                 }
             };
             self.check.add(test);
@@ -338,7 +352,7 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
             let falls = stride.terms().last().map_or(stride.offset(), |term| term.coefficient) < 0;
             let size = if falls { -stride } else { stride };
             let mut limits = Conditions::new();
-            let most_trips = size.as_constant().map_or(1 << 12, |bytes| LONGEST_TERM / bytes.abs());
+            let most_trips = size.as_constant().map_or(1 << 13, |bytes| LONGEST_TERM / bytes.abs());
             if !stream.is_dense && extent.max.is_none_or(|max| max > most_trips as u64) {
                 limits.push(at_least(last.constant(most_trips), last));
             }
@@ -358,4 +372,9 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
 
 fn at_least<'a>(left: Expr<'a>, right: Expr<'a>) -> Condition<Expr<'a>> {
     Condition { predicate: IntPredicate::Uge, a: left, b: right }
+}
+
+/// Each range is a start and a length.
+fn disjoint<'a>(a: (Expr<'a>, Expr<'a>), b: (Expr<'a>, Expr<'a>)) -> Conditions<'a> {
+    [at_least(b.0 - a.0, a.1), at_least(a.0 - b.0, b.1)].into()
 }

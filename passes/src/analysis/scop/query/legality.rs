@@ -17,7 +17,7 @@ const STEPS: usize = 20_000;
 /// How several trips of a loop run at once. In each way the loops inside it are fused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockStep {
-    /// Each stretch of code between inner loops runs whole, for one trip after another.
+    /// Each block runs whole, for one trip after another.
     Jam,
     /// Each instruction runs for all the trips, in any order, before the next.
     Vector,
@@ -51,7 +51,7 @@ impl<'a> LoopAccesses<'a, '_> {
             let regrouped = way == LockStep::LoadsFirst && a.block == b.block;
             let overtakes = match way {
                 _ if regrouped => a.is_store,
-                LockStep::Jam => b.piece < a.piece,
+                LockStep::Jam if a.block == b.block => false,
                 _ => second <= first || !self.function.cfg.dominators().dominates(a.block, b.block),
             };
             let mut patterns = Patterns::new();

@@ -131,6 +131,11 @@ impl<'a, 'f> LoopAccesses<'a, 'f> {
         found
     }
 
+    /// Makes checks allow for ranges that do not exist, because the trip counts rest on what is being checked.
+    pub fn distrust_ranges(&mut self) {
+        self.streams.iter_mut().for_each(|stream| stream.is_dense = false);
+    }
+
     /// Every load and store, in program order.
     pub fn list(&self) -> &[LoopAccess] {
         &self.accesses
