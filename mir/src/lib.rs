@@ -5,6 +5,7 @@ pub mod cfg;
 pub mod context;
 pub mod diagnostic;
 pub mod ir;
+pub mod lanes;
 pub mod loop_facts;
 pub mod machine;
 pub mod memory_facts;

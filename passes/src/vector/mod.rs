@@ -1,1 +1,59 @@
-//! Fixed-point lifting and the vectorizer.
+//! The vectorizer: runs neighbouring iterations of one loop of each nest, innermost or not, in the lanes of packed
+//! registers.
+//!
+//! [`body`] reads a loop into a kernel, lifting its arithmetic with [`lift`]. [`plan`] has the target lower that
+//! kernel in each promising shape, and keeps the cheapest. [`emit`] builds it in front of the loop, which stays
+//! for short runs and leftovers.
+
+mod alignment;
+mod body;
+mod choose;
+mod emit;
+mod jammed;
+mod lift;
+mod plan;
+pub mod scalar_idioms;
+pub mod uncarry;
+
+pub use choose::{Advice, advise};
+
+use crate::analysis::alias::Alias;
+use crate::analysis::scev::{Arena, Scev};
+use crate::scalar::canonical_loops::{canonicalize, close_loops};
+use choose::{Choice, Chooser};
+use emit::Prepared;
+use hexweave_mir::context::{Context, OptLevel};
+use hexweave_mir::diagnostic::Diagnostic;
+use hexweave_mir::ir::Function;
+use hexweave_mir::loop_facts::Topic;
+
+pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
+    let is_wanted = context.options.opt_level == OptLevel::Speed && !function.attributes.optimize_for_size;
+    if !is_wanted || function.cfg.loops().is_empty() {
+        return Ok(());
+    }
+    canonicalize(function);
+    close_loops(function);
+    let arena = Arena::new();
+    let (mut scev, mut alias) = (Scev::new(function, &arena), Alias::new(function, context.module));
+    let mut chooser = Chooser::new(&mut scev, &mut alias, context);
+    let choices: Vec<Choice> = function.cfg.loops().roots().flat_map(|root| chooser.best_in(root)).collect();
+    for (header, obstacle) in chooser.obstacles {
+        function.remark(header, Topic::Vectorization, false, format!("not vectorized: {obstacle}"));
+    }
+    if choices.is_empty() {
+        return Ok(());
+    }
+
+    // Expressions become instructions while every loop is still as the analysis saw it.
+    let mut jobs = Vec::new();
+    for choice in choices {
+        if context.options.remarks {
+            function.remark(choice.body.header, Topic::Vectorization, true, choice.describe());
+        }
+        jobs.push(Prepared::new(function, choice.body, choice.plan, &choice.check));
+    }
+    close_loops(function);
+    jobs.iter().for_each(|job| job.emit(function, context.target));
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! Which loops of a nest to vectorize, and what jam helps that.
+
+use super::body::{Body, LIKELY_TRIPS, Obstacle, likely_trips};
+use super::jammed::jammed;
+use super::plan::{self, Baseline, Plan};
+use crate::analysis::alias::Alias;
+use crate::analysis::scev::Scev;
+use crate::analysis::scop::{Check, LockStep, LoopAccesses};
+use hexweave_mir::cfg::{Block, Loop};
+use hexweave_mir::context::Context;
+use hexweave_mir::ir::Op;
+use hexweave_mir::loop_facts::{LoopRole, Request};
+
+/// What a loop that stands in no other is taken to run.
+const LIKELY_OUTERMOST_TRIPS: f32 = 1024.0;
+/// Vectorizing looks no further out from an innermost loop.
+const MOST_LEVELS: u32 = 3;
+const JAM_FACTOR: u32 = 4;
+/// A jam costs a remainder nest, so it has to save this share of the vector loop's cycles.
+const JAM_GAIN: f32 = 1.2;
+
+pub struct Choice<'a> {
+    pub body: Body<'a>,
+    pub plan: Plan<'a>,
+    pub check: Check<'a>,
+    /// A jam that would make it faster: the loop, by its header, and the factor.
+    jam: Option<(Block, u32)>,
+    scalar_cycles: f32,
+    /// The cycles that it saves in one run of the loop.
+    saving: f32,
+}
+
+impl Choice<'_> {
+    pub fn describe(&self) -> String {
+        let plan = &self.plan;
+        let versions =
+            [(&plan.aligned, "aligned buffers"), (&plan.general, "any alignment"), (&plan.partial, "a partial trip")];
+        let versions: Vec<&str> =
+            versions.iter().filter(|(variant, _)| variant.is_some()).map(|&(_, name)| name).collect();
+        format!(
+            "vectorized on {}, {} iterations a trip, from {} iterations on; versions for {}",
+            plan.unit.name,
+            plan.iterations,
+            plan.least_count,
+            versions.join(", ")
+        )
+    }
+}
+
+pub struct Chooser<'a, 'f, 's> {
+    scev: &'s mut Scev<'a, 'f>,
+    alias: &'s mut Alias<'f>,
+    context: &'s Context<'f>,
+    considers_jams: bool,
+    /// Why each loop stays scalar, if remarks are wanted.
+    pub obstacles: Vec<(Block, Obstacle)>,
+}
+
+/// What the vectorizer would do with a loop, for the nest planner to prepare.
+#[derive(Clone, Copy, Debug)]
+pub struct Advice {
+    /// The header of the loop to vectorize. It must stay rolled and in its place.
+    pub vector_loop: Block,
+    /// The loop to jam first, and the factor.
+    pub jam: Option<(Block, u32)>,
+    /// The cycles of one iteration of the loop in vectors, and as it stands.
+    pub cycles: f32,
+    pub scalar_cycles: f32,
+}
+
+/// The loops in and under `root` that are worth vectorizing. The function is in canonical, loop-closed form.
+pub fn advise<'f>(scev: &mut Scev<'_, 'f>, alias: &mut Alias<'f>, context: &Context<'f>, root: Loop) -> Vec<Advice> {
+    let mut chooser = Chooser { considers_jams: true, ..Chooser::new(scev, alias, context) };
+    let advice = |choice: Choice| Advice {
+        vector_loop: choice.body.header,
+        jam: choice.jam,
+        cycles: choice.plan.iteration_cycles,
+        scalar_cycles: choice.scalar_cycles,
+    };
+    chooser.best_in(root).into_iter().map(advice).collect()
+}
+
+impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
+    pub fn new(scev: &'s mut Scev<'a, 'f>, alias: &'s mut Alias<'f>, context: &'s Context<'f>) -> Self {
+        Self { scev, alias, context, considers_jams: false, obstacles: Vec::new() }
+    }
+
+    /// The loop itself, or the best choices inside it.
+    pub fn best_in(&mut self, id: Loop) -> Vec<Choice<'a>> {
+        let function = self.scev.function;
+        let (loops, header) = (function.cfg.loops(), function.cfg.loops().header(id));
+        let facts = function.dfg.blocks[header].facts;
+        if facts.role == LoopRole::Fallback {
+            return Vec::new();
+        }
+        let mut inner: Vec<Choice> = loops.children(id).iter().flat_map(|&child| self.best_in(child)).collect();
+        let trips = likely_trips(self.scev, id);
+        inner.iter_mut().for_each(|choice| choice.saving *= trips);
+        let is_near = loops.blocks(id).iter().all(|&block| loops.block_depth(block) < loops.depth(id) + MOST_LEVELS);
+        if !is_near || facts.role == LoopRole::Remainder && !loops.is_innermost(id) {
+            return inner;
+        }
+        let own = if facts.vectorize == Request::Never { Err("a pragma forbids it".into()) } else { self.choice(id) };
+        let obstacle = match own {
+            Ok(own) if own.saving > inner.iter().map(|choice| choice.saving).sum() => return vec![own],
+            Ok(_) => "a loop inside it gains more".into(),
+            Err(obstacle) => obstacle,
+        };
+        if self.context.options.remarks && (inner.is_empty() || facts.vectorize == Request::Always) {
+            self.obstacles.push((header, obstacle));
+        }
+        inner
+    }
+
+    fn choice(&mut self, id: Loop) -> Result<Choice<'a>, Obstacle> {
+        let loops = self.scev.function.cfg.loops();
+        let body = Body::read(self.scev, id)?;
+        let (constant_count, trips) = (self.scev.constant_trips(id), likely_trips(self.scev, id));
+        let likely_count = match (body.most_count, loops.parent(id)) {
+            (Some(most), _) if (most as f32) < LIKELY_OUTERMOST_TRIPS => most as f32,
+            (_, None) => LIKELY_OUTERMOST_TRIPS,
+            _ => 2.0 * LIKELY_TRIPS,
+        };
+        let scalar_cycles = self.scalar_cycles(id);
+        let baseline = Baseline { iteration_cycles: scalar_cycles, likely_count, constant_count };
+        let mut plan = plan::choose(self.context.target, &body, baseline);
+        let mut jam = None;
+        if let Some(parent) = loops.parent(id).filter(|&parent| self.considers_jams && self.may_jam(parent, &body))
+            && let Some(wider) = jammed(&body, loops.header(parent), JAM_FACTOR)
+        {
+            let baseline = Baseline { iteration_cycles: scalar_cycles * JAM_FACTOR as f32, ..baseline };
+            let alone = plan.as_ref().map_or(scalar_cycles, |plan| plan.iteration_cycles);
+            if let Ok(mut wider) = plan::choose(self.context.target, &wider, baseline) {
+                wider.iteration_cycles /= JAM_FACTOR as f32;
+                if wider.iteration_cycles * JAM_GAIN < alone {
+                    (plan, jam) = (Ok(wider), Some((loops.header(parent), JAM_FACTOR)));
+                }
+            }
+        }
+        let plan = plan?;
+        let accesses = LoopAccesses::new(self.scev, self.alias, id);
+        let check =
+            accesses.lock_step(plan.iterations, LockStep::LoadsFirst).map_err(|conflict| conflict.to_string())?;
+        let saving = (scalar_cycles - plan.iteration_cycles) * trips;
+        Ok(Choice { body, plan, check, jam, scalar_cycles, saving })
+    }
+
+    fn may_jam(&mut self, parent: Loop, body: &Body<'a>) -> bool {
+        let function = self.scev.function;
+        let facts = function.dfg.blocks[function.cfg.loops().header(parent)].facts;
+        let is_alone = function.cfg.loops().children(parent).len() == 1;
+        let is_plain = body.is_innermost && body.kernel.leaves.is_none() && body.lanes_per_iteration == 1;
+        is_plain && is_alone && facts.jam != Request::Never && self.scev.count(parent).exact.is_some()
+    }
+
+    /// The cycles of one iteration without vectors, inner loops included.
+    fn scalar_cycles(&mut self, id: Loop) -> f32 {
+        let function = self.scev.function;
+        let loops = function.cfg.loops();
+        let own = loops.blocks(id).iter().filter(|&&block| loops.loop_of(block) == Some(id));
+        let (mut memory, mut all) = (0.0f32, 0.0f32);
+        for &value in own.flat_map(|&block| function.dfg.insts(block)) {
+            match function.dfg[value].op {
+                op if op.access().is_some() => (memory, all) = (memory + 1.0, all + 1.0),
+                Op::Phi | Op::Cast(_) | Op::PtrAdd(_) | Op::Branch | Op::Jump => {}
+                _ => all += 1.0,
+            }
+        }
+        let inner: f32 = loops
+            .children(id)
+            .iter()
+            .map(|&child| likely_trips(self.scev, child) * self.scalar_cycles(child) + 4.0)
+            .sum();
+        (memory / 2.0).max((all - 2.0) / 3.2).max(1.0) + inner
+    }
+}

@@ -1,0 +1,282 @@
+//! Chooses the unit, the number of lanes and the versions of one loop, by lowering each and comparing prices.
+
+use super::alignment;
+use super::body::{Body, Obstacle};
+use crate::analysis::scev::Expr;
+use cranelift_entity::SecondaryMap;
+use hexweave_mir::lanes::{LaneStride, Lowered, Placement, Stream, StreamId, VectorUnit, Version};
+use hexweave_mir::target::Target;
+
+/// The share of long runs whose buffers are aligned.
+const ALIGNED_SHARE: f32 = 0.85;
+/// A version is worth its bytes only if it is this much faster than the next best.
+const WORTHWHILE: f32 = 1.15;
+/// Peeling is worth its bytes and cycles if it makes the loop this much faster.
+const WORTH_PEELING: f32 = 1.3;
+/// The tests and jumps around a vector loop.
+const ENTRY_CYCLES: f32 = 5.0;
+/// Each instruction of a body makes the plan look this much slower.
+const SIZE_PENALTY: f32 = 0.003;
+
+/// How the loop runs without vectors.
+#[derive(Clone, Copy, Debug)]
+pub struct Baseline {
+    pub iteration_cycles: f32,
+    /// The number of iterations over which set-up is spread.
+    pub likely_count: f32,
+    pub constant_count: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub version: Version,
+    pub lowered: Lowered,
+}
+
+/// Scalar iterations that bring one stream to a placement.
+#[derive(Clone, Copy, Debug)]
+pub struct Peel {
+    pub stream: StreamId,
+    pub stride: i32,
+    pub alignment: u32,
+    pub target: u32,
+    /// The aligned version needs it too.
+    pub always: bool,
+}
+
+impl Peel {
+    /// How many iterations it takes from an address.
+    pub fn count_from(self, past: u32) -> u32 {
+        let distance = (i64::from(self.target) - i64::from(past)) * i64::from(self.stride.signum());
+        distance.rem_euclid(self.alignment.into()) as u32 / self.stride.unsigned_abs()
+    }
+
+    pub fn most(self) -> u32 {
+        self.alignment / self.stride.unsigned_abs() - 1
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan<'a> {
+    pub unit: VectorUnit,
+    /// The iterations of one trip.
+    pub iterations: u32,
+    /// Runs where each of `multiples` is a multiple of its alignment.
+    pub aligned: Option<Variant>,
+    pub multiples: Vec<(Expr<'a>, u32)>,
+    /// Runs otherwise.
+    pub general: Option<Variant>,
+    /// Runs the iterations that are left, in one trip.
+    pub partial: Option<Variant>,
+    pub peel: Option<Peel>,
+    /// Shorter runs stay scalar.
+    pub least_count: u32,
+    pub iteration_cycles: f32,
+}
+
+impl Plan<'_> {
+    pub fn variants(&self) -> impl Iterator<Item = &Variant> {
+        [&self.aligned, &self.general, &self.partial].into_iter().flatten()
+    }
+
+    fn score(&self) -> f32 {
+        let instructions: u32 = self.variants().map(|variant| variant.lowered.instructions).sum();
+        self.iteration_cycles * (1.0 + SIZE_PENALTY * instructions as f32)
+    }
+}
+
+pub fn choose<'a>(target: &dyn Target, body: &Body<'a>, baseline: Baseline) -> Result<Plan<'a>, Obstacle> {
+    let mut shapes = target.vector_shapes(&body.kernel);
+    let copies = body.lanes_per_iteration;
+    for (unit, lanes) in &mut shapes {
+        *lanes = if unit.has_partial_trips { *lanes } else { (*lanes).max(copies) };
+    }
+    shapes.dedup();
+    let (mut best, mut lack): (Option<Plan>, _) = (None, None);
+    // The widest unit comes first: where it is far ahead, the others need no price.
+    for (unit, lanes) in shapes.into_iter().rev() {
+        let is_far_ahead =
+            |best: &Plan| best.unit != unit && best.iteration_cycles * lanes as f32 * 2.0 < baseline.iteration_cycles;
+        if best.as_ref().is_some_and(is_far_ahead) {
+            break;
+        }
+        match (Pricing { target, body, baseline, unit, lanes }).plan() {
+            Ok(plan) => best = best.into_iter().chain([plan]).min_by(|a, b| a.score().total_cmp(&b.score())),
+            Err(reason) => lack = lack.or(reason),
+        }
+    }
+    match (best, lack) {
+        (Some(plan), _) if plan.iteration_cycles * WORTHWHILE < baseline.iteration_cycles => Ok(plan),
+        (None, Some(lack)) => Err(format!("the processor lacks {lack}")),
+        _ => Err("vectors would be no faster".into()),
+    }
+}
+
+struct Pricing<'a, 'b> {
+    target: &'b dyn Target,
+    body: &'b Body<'a>,
+    baseline: Baseline,
+    unit: VectorUnit,
+    lanes: u32,
+}
+
+/// What the target lacks, if that is why there is no plan.
+type Refusal = Option<&'static str>;
+
+impl<'a> Pricing<'a, '_> {
+    fn alignment(&self, stream: &Stream) -> u32 {
+        self.target.wanted_alignment(stream, self.unit, self.lanes)
+    }
+
+    fn lower(&self, placements: SecondaryMap<StreamId, Placement>, is_partial: bool) -> Result<Variant, Refusal> {
+        let active_lanes = is_partial.then_some(self.body.active_lanes);
+        let version = Version { unit: self.unit, lanes: self.lanes, placements, active_lanes };
+        let lowered = self.target.lower_lanes(&self.body.kernel, &version).map_err(Some)?;
+        Ok(Variant { version, lowered })
+    }
+
+    /// The stream that peeling can align: the first store, or what a search reads.
+    fn peel(&self) -> Option<Peel> {
+        let (body, is_search) = (self.body, self.body.kernel.leaves.is_some());
+        if self.unit.has_partial_trips || !body.is_innermost || body.lanes_per_iteration > 1 {
+            return None;
+        }
+        body.kernel.streams.iter().filter(|(_, stream)| stream.is_store || is_search).find_map(|(id, stream)| {
+            let (LaneStride::Bytes(stride), alignment) = (stream.stride, self.alignment(stream)) else { return None };
+            let size = stride.unsigned_abs();
+            let target = if stride < 0 { alignment.checked_sub(size)? } else { 0 };
+            let can_reach = size == stream.access.align() && size < alignment && stream.first_address.is_some();
+            can_reach.then_some(Peel { stream: id, stride, alignment, target, always: is_search })
+        })
+    }
+
+    /// The placements that one test confirms, with what it tests.
+    fn guessed(&self, peel: &mut Option<Peel>) -> (SecondaryMap<StreamId, Placement>, Vec<(Expr<'a>, u32)>) {
+        let body = self.body;
+        let guess = |id: StreamId| {
+            let (stream, alignment) = (&body.kernel.streams[id], self.alignment(&body.kernel.streams[id]));
+            let moves_by_multiples = matches!(stream.stride, LaneStride::Bytes(stride) if stride * self.lanes as i32 % alignment as i32 == 0);
+            alignment::guess(body.addresses[id].filter(|_| alignment > 1)?, body.header, alignment, !moves_by_multiples)
+        };
+        let mut peeled = 0;
+        if let Some(peel) = peel
+            && let Some(own) = guess(peel.stream)
+        {
+            peeled = peel.count_from(own.past);
+            peel.always |= peeled > 0;
+        }
+        let (mut placements, mut multiples) = (SecondaryMap::new(), Vec::new());
+        for (id, stream) in body.kernel.streams.iter() {
+            let (Some(guess), alignment) = (guess(id), self.alignment(stream)) else { continue };
+            let moved =
+                if let LaneStride::Bytes(stride) = stream.stride { i64::from(stride) * i64::from(peeled) } else { 0 };
+            placements[id] = Placement::Past((i64::from(guess.past) + moved).rem_euclid(alignment.into()) as u32);
+            for multiple in guess.multiples {
+                multiples.extend(Some((multiple, alignment)).filter(|test| !multiples.contains(test)));
+            }
+        }
+        (placements, multiples)
+    }
+
+    fn peeled(peel: Peel) -> SecondaryMap<StreamId, Placement> {
+        let mut placements = SecondaryMap::new();
+        placements[peel.stream] = Placement::Past(peel.target);
+        placements
+    }
+
+    /// A search may read only the aligned piece that holds the element which it is sure to reach.
+    fn search(&self) -> Result<(Variant, Peel), Refusal> {
+        let peel = self.peel().ok_or(None)?;
+        let (streams, size) = (&self.body.kernel.streams, peel.stride.unsigned_abs());
+        if streams.len() > 1 || streams[peel.stream].extent != size || self.lanes * size != peel.alignment {
+            return Err(None);
+        }
+        let mut variant = self.lower(Self::peeled(peel), false)?;
+        // The next load waits for the test.
+        variant.lowered.trip_cycles += 2.0;
+        Ok((variant, peel))
+    }
+
+    fn plan(&self) -> Result<Plan<'a>, Refusal> {
+        let Baseline { iteration_cycles: scalar, likely_count, constant_count } = self.baseline;
+        let iterations = self.lanes / self.body.lanes_per_iteration;
+        let too_short = self.body.most_count.is_some_and(|most| most < iterations.into());
+        if iterations == 0 || too_short && !self.unit.has_partial_trips {
+            return Err(None);
+        }
+        let rate = |variant: &Variant| variant.lowered.trip_cycles / iterations as f32;
+        let mut plan = Plan {
+            unit: self.unit,
+            iterations,
+            aligned: None,
+            multiples: Vec::new(),
+            general: None,
+            partial: None,
+            peel: None,
+            least_count: iterations,
+            iteration_cycles: 0.0,
+        };
+        let is_whole = constant_count.is_some_and(|count| count % u64::from(iterations) == 0) && !self.body.keeps_last;
+        if self.unit.has_partial_trips && !is_whole {
+            plan.partial = Some(self.lower(SecondaryMap::new(), true)?);
+        }
+        if self.body.kernel.leaves.is_some() {
+            let (variant, peel) = self.search()?;
+            (plan.general, plan.peel) = (Some(variant), Some(peel));
+        } else if !too_short {
+            let mut peel =
+                self.peel().filter(|_| constant_count.is_none_or(|count| count >= 8 * u64::from(iterations)));
+            let (placements, multiples) = self.guessed(&mut peel);
+            let mut general = self.lower(SecondaryMap::new(), false)?;
+            if let Some(wanted) = peel {
+                let peeled = self.lower(Self::peeled(wanted), false)?;
+                if wanted.always || rate(&peeled) * WORTH_PEELING < rate(&general) {
+                    (general, plan.peel) = (peeled, peel);
+                }
+            }
+            if placements.values().any(|&placement| placement != Placement::Unknown) {
+                let aligned = self.lower(placements, false)?;
+                plan.aligned = Some(aligned).filter(|aligned| rate(aligned) * WORTHWHILE < rate(&general).min(scalar));
+                plan.multiples = multiples;
+            }
+            plan.general = Some(general).filter(|general| rate(general) * WORTHWHILE < scalar);
+            plan.peel = plan.peel.filter(|peel| plan.general.is_some() || peel.always);
+        }
+
+        let slow = plan.general.as_ref().map_or(scalar, rate);
+        let fast = plan.aligned.as_ref().map_or(slow, rate);
+        let widest = &plan.variants().next().ok_or(None)?.lowered;
+        let has_loop = constant_count != Some(iterations.into());
+        let filling = if has_loop && self.body.is_innermost { ENTRY_CYCLES + widest.trip_cycles } else { 0.0 };
+        let once = widest.once_cycles + filling + self.finish_cycles(&plan);
+        let (rest, short_run) = match &plan.partial {
+            Some(partial) => {
+                let cycles = partial.lowered.trip_cycles + partial.lowered.once_cycles;
+                (
+                    if too_short { cycles } else { cycles / 2.0 },
+                    ((cycles + once - widest.once_cycles) / scalar).max(2.0),
+                )
+            }
+            None => {
+                let peeled = plan.peel.map_or(0, Peel::most);
+                let rest = if is_whole { 0.0 } else { scalar * (iterations + peeled) as f32 / 4.0 };
+                let general = plan.general.as_ref().map_or(once, |general| general.lowered.once_cycles + filling);
+                let gain = scalar - if plan.general.is_some() { slow } else { fast };
+                (rest, ((general + 2.0 * rest) / gain).max((iterations + peeled) as f32))
+            }
+        };
+        plan.least_count = short_run.ceil().min(likely_count.max((2 * iterations) as f32)) as u32;
+        if is_whole && plan.peel.is_none() {
+            plan.least_count = iterations;
+        }
+        let steady = if too_short { 0.0 } else { ALIGNED_SHARE * fast + (1.0 - ALIGNED_SHARE) * slow };
+        plan.iteration_cycles = steady + (once + rest) / likely_count;
+        Ok(plan)
+    }
+
+    /// Leaving a wide unit takes a rotation for each halving of its lanes, and a long wait.
+    fn finish_cycles(&self, plan: &Plan) -> f32 {
+        let reductions = self.body.kernel.reductions.len() as f32;
+        if plan.unit.has_partial_trips && reductions > 0.0 { 28.0 + 2.0 * reductions } else { 0.0 }
+    }
+}
