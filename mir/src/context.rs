@@ -22,6 +22,8 @@ pub struct Options {
     pub opt_level: OptLevel,
     /// Record remarks for the loop report. Passes skip formatting them otherwise.
     pub remarks: bool,
+    /// Passes that can check their own result do so.
+    pub verify_each: bool,
     /// Jam every nest that allows it by this factor.
     pub jam_count: Option<u32>,
     /// Never set a hardware loop up in a block that also leads elsewhere.

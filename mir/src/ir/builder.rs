@@ -1,6 +1,9 @@
 //! Inserts instructions at one place in a block.
 
-use super::{BinaryOp, CastOp, Dfg, Flags, Inst, IntPredicate, Loc, Op, Type, Value};
+use super::{
+    BinaryOp, CallSite, Callee, CastOp, Dfg, Flags, FloatPredicate, Inst, IntPredicate, Loc, Op, Param, Signature,
+    Type, Value,
+};
 use crate::cfg::Block;
 
 /// Each new instruction follows the one before.
@@ -77,6 +80,44 @@ impl<'a> Builder<'a> {
         let ty = self.dfg.ty(value);
         let extension = if signed { CastOp::SExt } else { CastOp::ZExt };
         self.cast(if bits < ty.lane_bits() { CastOp::Trunc } else { extension }, value, ty.with_int_bits(bits))
+    }
+
+    /// The bits of float or pointer lanes, as integers.
+    pub fn as_int(&mut self, value: Value) -> Value {
+        let ty = self.dfg.ty(value);
+        let cast = if ty.lane_type().is_ptr() { CastOp::PtrToInt } else { CastOp::Bitcast };
+        self.cast(cast, value, ty.with_int_bits(ty.lane_bits()))
+    }
+
+    pub fn compare_floats(&mut self, predicate: FloatPredicate, a: Value, b: Value) -> Value {
+        self.emit(Op::FCmp(predicate), self.dfg.ty(a).with_int_bits(1), &[a, b])
+    }
+
+    pub fn extract_lane(&mut self, vector: Value, lane: u32) -> Value {
+        let index = self.int(Type::I32, lane.into());
+        self.emit(Op::ExtractLane, self.dfg.ty(vector).lane_type(), &[vector, index])
+    }
+
+    pub fn insert_lane(&mut self, vector: Value, element: Value, lane: u32) -> Value {
+        let index = self.int(Type::I32, lane.into());
+        self.emit(Op::InsertLane, self.dfg.ty(vector), &[vector, element, index])
+    }
+
+    /// Calls a library routine that always returns.
+    pub fn call_runtime(&mut self, name: &str, result: Type, args: &[Value], touches_memory: bool) -> Value {
+        let params = args.iter().map(|&arg| Param::new(self.dfg.ty(arg))).collect();
+        let call = self.dfg.calls.push(CallSite {
+            callee: Callee::Runtime(name.to_owned()),
+            signature: Signature { params, result: Param::new(result), variadic_after: None },
+            tail: false,
+            must_tail: false,
+            reads_memory: touches_memory,
+            writes_memory: touches_memory,
+            will_return: true,
+            no_return: false,
+            returns_twice: false,
+        });
+        self.emit(Op::Call(call), result, args)
     }
 
     /// `base + index * scale`

@@ -94,6 +94,49 @@ impl Dfg {
         self.constant(Op::Const(sign_extend(number, ty.lane_bits())), ty)
     }
 
+    /// An integer constant that may need more than 64 bits.
+    pub fn wide_int(&mut self, ty: Type, number: i128) -> Value {
+        if ty.lane_bits() <= 64 || i64::try_from(number).is_ok() {
+            return self.int(ty, number as i64);
+        }
+        let lane = (0..ty.lane_type().bytes()).map(|byte| (number >> (byte * 8).min(127)) as u8);
+        self.const_bytes(ty, &lane.collect::<Vec<_>>().repeat(ty.lanes() as usize))
+    }
+
+    /// The float constant nearest to a number.
+    pub fn float(&mut self, ty: Type, number: f64) -> Value {
+        let bits = match ty.lane_bits() {
+            16 => super::float::half_from_f64(number).into(),
+            32 => (number as f32).to_bits().into(),
+            _ => number.to_bits(),
+        };
+        self.int(ty, bits as i64)
+    }
+
+    /// A constant with these lanes, which are at most 64 bits wide.
+    pub fn const_lanes(&mut self, ty: Type, lanes: &[i64]) -> Value {
+        let wrapped = lanes.iter().map(|&lane| super::zero_extend(lane, ty.lane_bits()));
+        if wrapped.clone().min() == wrapped.clone().max() {
+            return self.int(ty, lanes[0]);
+        }
+        let bytes = wrapped.flat_map(|lane| lane.to_le_bytes().into_iter().take(ty.lane_type().bytes() as usize));
+        self.const_bytes(ty, &bytes.collect::<Vec<_>>())
+    }
+
+    /// The sign-extended lanes of a numeric constant, if they fit in 64 bits.
+    pub fn lanes_of(&self, value: Value) -> Option<Vec<i64>> {
+        let ty = self.ty(value);
+        let lane =
+            |bytes: &[u8]| sign_extend(bytes.iter().rfold(0, |sum, &byte| sum << 8 | i64::from(byte)), ty.lane_bits());
+        match self[value].op {
+            Op::Const(number) => Some(vec![number; ty.lanes() as usize]),
+            Op::ConstBytes(id) if ty.lane_bits() <= 64 => {
+                Some(self.bytes[id].chunks(ty.lane_type().bytes() as usize).map(lane).collect())
+            }
+            _ => None,
+        }
+    }
+
     pub fn undef(&mut self, ty: Type) -> Value {
         self.constant(Op::Undef, ty)
     }

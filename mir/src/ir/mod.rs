@@ -6,16 +6,24 @@
 mod builder;
 mod dfg;
 mod fixed;
+mod float;
 mod function;
+mod layout;
 mod module;
 mod op;
+mod print;
+mod read;
+mod spelling;
+mod tbaa;
 mod types;
+mod verify;
 
 pub use crate::memory_facts::AliasScope;
 pub use builder::Builder;
 pub use dfg::{Args, BlockData, Dfg, Inst, Loc, Value};
 pub use fixed::FixedOp;
 pub use function::{Function, FunctionAttributes};
+pub use layout::{AggregateLayout, DataLayout};
 pub use module::{
     AggregateType, DebugFile, DebugLoc, DebugPosition, Extension, Global, GlobalData, GlobalKind, Initializer,
     InitializerPiece, Layout, Linkage, Module, Param, Signature, TbaaTag, TlsModel, Visibility,
@@ -24,4 +32,8 @@ pub use op::{
     Access, AtomicOp, BinaryOp, BytesId, CallId, CallSite, Callee, CasesId, CastOp, Flags, FloatPredicate, InlineAsm,
     IntPredicate, Intrinsic, MaskId, Op, SwitchCases, UnaryOp,
 };
+pub use print::{print_function, print_module};
+pub use read::{ReadOptions, read, read_with};
+pub use tbaa::Tbaa;
 pub use types::{AggregateId, Scalar, Type, sign_extend, zero_extend};
+pub use verify::verify;

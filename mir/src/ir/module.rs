@@ -1,8 +1,8 @@
 //! A module: its globals, types and debug positions. Function bodies stand apart, so that they compile in parallel.
 
-use super::{AggregateId, Type};
+use super::{AggregateId, AggregateLayout, DataLayout, Tbaa, Type};
 use crate::cfg::Block;
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
 /// A named function, variable or alias.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -157,11 +157,15 @@ pub struct Module {
     pub source_name: String,
     pub triple: String,
     pub data_layout: String,
+    pub layout: DataLayout,
     pub position_independent: bool,
     /// Module-level inline assembly.
     pub assembly: String,
     pub globals: PrimaryMap<Global, GlobalData>,
     pub aggregates: PrimaryMap<AggregateId, AggregateType>,
+    /// Known for every type that a value has.
+    pub aggregate_layouts: SecondaryMap<AggregateId, Option<AggregateLayout>>,
+    pub tbaa: Tbaa,
     /// Each with its priority.
     pub constructors: Vec<(u32, Global)>,
     pub destructors: Vec<(u32, Global)>,

@@ -175,6 +175,12 @@ impl TargetInfo {
         }
     }
 
+    pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
+        let position =
+            |instrs: &[InstrDesc]| instrs.iter().position(|instr| instr.name == name).map(|index| index as u16);
+        position(self.instrs).or_else(|| Some(Opcode::FIRST_PSEUDO + position(&PSEUDOS)?)).map(Opcode)
+    }
+
     pub fn register(&self, reg: PhysReg) -> &'static RegDesc {
         &self.registers[usize::from(reg.0)]
     }
