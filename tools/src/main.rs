@@ -1,1 +1,5 @@
-fn main() {}
+//! The `hexweave` command.
+
+fn main() -> std::process::ExitCode {
+    hexweave::command::main()
+}

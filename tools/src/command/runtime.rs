@@ -1,0 +1,56 @@
+//! The small C library that ships inside the command.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::error::{Error, Result};
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../runtime/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = embedded![
+    "include/alloca.h",
+    "include/assert.h",
+    "include/ctype.h",
+    "include/errno.h",
+    "include/inttypes.h",
+    "include/math.h",
+    "include/stdio.h",
+    "include/stdlib.h",
+    "include/string.h",
+    "arithmetic.c",
+    "files.c",
+    "format.c",
+    "heap.c",
+    "math.c",
+    "runtime.c",
+    "scan.c",
+    "string.c",
+    "system.c",
+];
+
+/// A temporary folder with the runtime's sources and headers, and room for other files.
+pub struct Runtime(TempDir);
+
+impl Runtime {
+    pub fn unpack() -> Result<Self> {
+        let unpacked = tempfile::Builder::new().prefix("hexweave").tempdir().and_then(|folder| {
+            fs::create_dir(folder.path().join("include"))?;
+            FILES.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
+            Ok(Self(folder))
+        });
+        unpacked.map_err(|cause| Error::new(format!("cannot write to the temporary folder: {cause}")))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// The clang flags that put the runtime's headers in the place of the host's.
+    pub fn header_flags(&self) -> [PathBuf; 3] {
+        ["-nostdlibinc".into(), "-idirafter".into(), self.path("include")]
+    }
+}

@@ -1,0 +1,147 @@
+//! The passes, in the order in which they run.
+
+use hexweave_hexagon::{Hexagon, select};
+use hexweave_mir::context::{Context, IrPass, MachinePass, OptLevel};
+use hexweave_mir::diagnostic::Diagnostic;
+use hexweave_mir::ir::Function;
+use hexweave_mir::machine::MachineFunction;
+use hexweave_passes as passes;
+
+use Need::{Always, Optimizing};
+use Step::{Machine, Select, Ssa, TargetSsa};
+
+/// A pass's code, by what it takes.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Ssa(IrPass),
+    TargetSsa(fn(&Hexagon, &mut Function, &Context) -> Result<(), Diagnostic>),
+    Select(fn(&Hexagon, &mut Function, &Context) -> Result<MachineFunction, Diagnostic>),
+    Machine(MachinePass),
+    TargetMachine(fn(&Hexagon, &mut MachineFunction, &Context) -> Result<(), Diagnostic>),
+}
+
+/// When a pass runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Correct code needs it.
+    Always,
+    /// At every level but `-O0`.
+    Optimizing,
+    /// It may grow the code, so not at `-O0` or `-Os`.
+    ForSpeed,
+}
+
+impl Need {
+    pub fn applies_at(self, level: OptLevel) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Optimizing => level != OptLevel::None,
+            Self::ForSpeed => level == OptLevel::Speed,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub name: &'static str,
+    pub need: Need,
+    pub step: Step,
+    pub summary: &'static str,
+}
+
+const fn pass(name: &'static str, need: Need, step: Step, summary: &'static str) -> Pass {
+    Pass { name, need, step, summary }
+}
+
+const SIMPLIFY: Pass = pass(
+    "simplify",
+    Optimizing,
+    Ssa(passes::scalar::simplify::run),
+    "fold, number values, remove dead code and blocks",
+);
+const CANONICAL_LOOPS: Pass = pass(
+    "canonical-loops",
+    Optimizing,
+    Ssa(passes::scalar::canonical_loops::run),
+    "give loops a preheader, one latch and exits of their own",
+);
+const HOIST: Pass = pass("hoist", Optimizing, Ssa(passes::scalar::hoist::run), "move invariant code out of loops");
+
+/// The pipeline. A comment gives the reason for a pass's place where the order matters.
+#[rustfmt::skip]
+pub const PASSES: &[Pass] = &[
+    // Legalization comes first, so that no later pass meets an aggregate or a wide integer.
+
+    // Branchy loop bodies become one block before any loop is analysed.
+    SIMPLIFY,
+    CANONICAL_LOOPS,
+    HOIST,
+    pass("if-convert", Optimizing, Ssa(passes::scalar::if_convert::run), "turn short branches into selects and conditional accesses"),
+    SIMPLIFY,
+    CANONICAL_LOOPS,
+
+    // Versioning proves arrays apart, which hoisting and promotion then use.
+    HOIST,
+    pass("promote", Optimizing, Ssa(passes::scalar::promote::run), "keep memory at an invariant address in a register"),
+
+    // Idioms are lifted before nests are planned, so that plans are priced in the instructions that will run.
+
+    // The vectorizer wants the jammed copies cleaned up.
+
+    // Vectors and intrinsics become the target's operations while value numbering can still share them.
+    pass("lower-intrinsics", Always, TargetSsa(select::lower_intrinsics), "turn Hexagon intrinsics into machine operations"),
+    SIMPLIFY,
+    CANONICAL_LOOPS,
+    HOIST,
+    pass("reassociate", Optimizing, Ssa(passes::scalar::reassociate::run), "regroup integer sums to shorten recurrences"),
+
+    // Memory facts are recorded before strength reduction hides the subscripts.
+    pass("memory-facts", Optimizing, Ssa(passes::analysis::scop::record_memory_facts), "record dependence distances for the schedulers"),
+    pass("reduce-strength", Optimizing, Ssa(passes::scalar::strength::run), "turn subscripts into walking pointers"),
+
+    pass("select", Always, Select(select::run), "choose instructions, and apply the calling convention"),
+    pass("clean-machine", Always, Machine(passes::machine::clean::run), "remove copies and dead code, share and hoist constants"),
+
+    // Only a hardware loop is pipelined, and both passes need virtual registers.
+
+    // Frames are laid out once the spills are known, and packets are formed last.
+    pass("allocate", Always, Machine(passes::machine::allocate::run), "assign registers, and spill"),
+    pass("frames", Always, Machine(passes::machine::frames::run), "place the prologue and the epilogues"),
+    pass("branches", Always, Machine(passes::machine::branches::run), "predicate side blocks, merge and copy blocks"),
+    pass("layout", Always, Machine(passes::machine::layout::run), "put the blocks in address order"),
+    pass("schedule", Always, Machine(passes::machine::schedule::run), "schedule traces into packets"),
+];
+
+/// Passes that only `hexweave opt --passes` runs.
+#[rustfmt::skip]
+pub const OTHER_PASSES: &[Pass] = &[
+];
+
+/// Every pass once, in the order of its first run.
+pub fn distinct_passes() -> Vec<Pass> {
+    let mut distinct: Vec<Pass> = Vec::new();
+    for pass in PASSES.iter().chain(OTHER_PASSES) {
+        if distinct.iter().all(|seen| seen.name != pass.name) {
+            distinct.push(*pass);
+        }
+    }
+    distinct
+}
+
+pub fn find(name: &str) -> Result<Pass, Diagnostic> {
+    let found = PASSES.iter().chain(OTHER_PASSES).find(|pass| pass.name == name).copied();
+    found.ok_or_else(|| Diagnostic::new(format!("there is no pass `{name}`; `hexweave opt --list-passes` lists them")))
+}
+
+/// The passes up to and with `place`, which is a name, or `NAME:N` for the Nth run of that pass.
+pub fn up_to<'a>(passes: &'a [Pass], place: &str) -> Result<&'a [Pass], Diagnostic> {
+    let (name, run) = place.split_once(':').unwrap_or((place, "1"));
+    find(name)?;
+    let mut positions = (0..passes.len()).filter(|&position| passes[position].name == name);
+    let last = run.parse::<usize>().ok().and_then(|run| positions.nth(run.checked_sub(1)?));
+    last.map(|last| &passes[..=last])
+        .ok_or_else(|| Diagnostic::new(format!("`{place}` is not among the passes that run")))
+}
+
+/// Checks machine IR between passes.
+pub(crate) const VERIFY_MACHINE_IR: fn(&MachineFunction, &Context) -> Result<(), Diagnostic> = |_, _| Ok(());

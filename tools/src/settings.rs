@@ -1,0 +1,48 @@
+//! What a caller can choose.
+
+use hexweave_hexagon::{Hexagon, emit};
+use hexweave_mir::context::Options;
+use hexweave_mir::diagnostic::Diagnostic;
+use hexweave_mir::ir::{FunctionAttributes, Module};
+
+/// The default compiles for speed to assembly text, for the processor that the input names.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub options: Options,
+    pub target: TargetChoice,
+    pub output: emit::Settings,
+    pub debugging: Debugging,
+    /// How many functions compile at once; 0 for one on each core. The output does not depend on it.
+    pub threads: usize,
+}
+
+/// Overrides of what the input says about its target, in LLVM's spellings.
+#[derive(Clone, Debug, Default)]
+pub struct TargetChoice {
+    pub triple: Option<String>,
+    pub cpu: Option<String>,
+    /// Applied after each function's own features.
+    pub features: Vec<String>,
+    pub position_independent: Option<bool>,
+}
+
+impl TargetChoice {
+    pub fn resolve(&self, module: &Module, attributes: &FunctionAttributes) -> Result<Hexagon, Diagnostic> {
+        let triple = self.triple.as_deref().unwrap_or(&module.triple);
+        let cpu = self.cpu.as_deref().or(attributes.cpu.as_deref()).unwrap_or_default();
+        let features: Vec<&str> = attributes.features.iter().chain(&self.features).map(String::as_str).collect();
+        let pic = self.position_independent.unwrap_or(module.position_independent);
+        Hexagon::new(triple, cpu, &features.join(","), pic)
+    }
+}
+
+/// Ways to look into the pipeline. What they print goes to standard error.
+#[derive(Clone, Debug, Default)]
+pub struct Debugging {
+    /// Names of passes, or `all`.
+    pub print_after: Vec<String>,
+    /// Names of optional passes to leave out.
+    pub skip: Vec<String>,
+    pub verify_each: bool,
+    pub time_passes: bool,
+}
