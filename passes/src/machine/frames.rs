@@ -22,7 +22,7 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
     let insts = function.cfg.blocks().iter().flat_map(|&block| &function.blocks[block].insts);
     let written = insts.fold(0, |units, inst| units | writes(function, context, inst));
     let mut save = function.cfg.entry();
-    if context.options.opt_level == OptLevel::Speed && !function.attributes.keep_frame_pointer && function.cfg.blocks().len() > 1 {
+    if context.options.opt_level == OptLevel::Speed && function.cfg.blocks().len() > 1 {
         if written & preserved != 0 {
             sink_past_early_exits(function, context, preserved);
         }
@@ -33,7 +33,9 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
 }
 
 fn is_return(function: &MachineFunction, block: Block) -> bool {
-    function.cfg.succs(block).is_empty() && function.blocks[block].insts.len() <= SHARED_RETURN && !function.blocks[block].address_taken
+    function.cfg.succs(block).is_empty()
+        && function.blocks[block].insts.len() <= SHARED_RETURN
+        && !function.blocks[block].address_taken
 }
 
 /// Moves writes of preserved registers from the first blocks into the only successor that reads them.
@@ -42,7 +44,11 @@ fn sink_past_early_exits(function: &mut MachineFunction, context: &Context, pres
     let mut liveness = Liveness::without_preserved(function, context);
     let mut block = function.cfg.entry();
     for _ in 0..SINK_DEPTH {
-        let (Exit::Branch(Reg::Phys(predicate)), &[first, second]) = (function.blocks[block].exit, function.cfg.succs(block)) else { return };
+        let (Exit::Branch(Reg::Phys(predicate)), &[first, second]) =
+            (function.blocks[block].exit, function.cfg.succs(block))
+        else {
+            return;
+        };
         let (into, other) = if liveness.live_in(first) & preserved != 0 { (first, second) } else { (second, first) };
         if liveness.live_in(other) & preserved != 0 || function.cfg.preds(into).len() > 1 {
             return;
@@ -53,7 +59,11 @@ fn sink_past_early_exits(function: &mut MachineFunction, context: &Context, pres
         let (mut sunk, mut kept, mut live) = (Vec::new(), Vec::new(), liveness.live_in(into));
         for inst in insts.into_iter().rev() {
             let (read, written) = (reads(info, &inst), writes(function, context, &inst));
-            if is_pure(info, &inst) && written & preserved != 0 && written & read_later == 0 && (read | written) & written_later == 0 {
+            if is_pure(info, &inst)
+                && written & preserved != 0
+                && written & read_later == 0
+                && (read | written) & written_later == 0
+            {
                 live = live & !kills(function, context, &inst) | read;
                 sunk.push(inst);
             } else {
@@ -70,7 +80,12 @@ fn sink_past_early_exits(function: &mut MachineFunction, context: &Context, pres
 }
 
 /// Makes the readers of an argument's copy read the argument, so that the copy is free to sink.
-fn read_copies_at_their_sources(function: &MachineFunction, context: &Context, insts: &mut [MachineInst], preserved: RegUnits) {
+fn read_copies_at_their_sources(
+    function: &MachineFunction,
+    context: &Context,
+    insts: &mut [MachineInst],
+    preserved: RegUnits,
+) {
     let info = context.target.info();
     let mut copies = Vec::new();
     for inst in insts {
@@ -99,7 +114,11 @@ fn save_point(function: &mut MachineFunction, context: &Context, preserved: RegU
     let (info, cfg, dominators) = (context.target.info(), &function.cfg, function.cfg.dominators());
     let needs_frame = |inst: &MachineInst| {
         let flags = info.instr(inst.opcode).flags;
-        let watched = if flags.intersects(InstrFlags::BRANCH | InstrFlags::RETURN) { preserved } else { preserved | context.target.frame_registers() };
+        let watched = if flags.intersects(InstrFlags::BRANCH | InstrFlags::RETURN) {
+            preserved
+        } else {
+            preserved | context.target.frame_registers()
+        };
         flags.contains(InstrFlags::CALL) || (reads(info, inst) | writes(function, context, inst)) & watched != 0
     };
     let mut needs = SecondaryMap::<Block, bool>::new();
@@ -107,11 +126,19 @@ fn save_point(function: &mut MachineFunction, context: &Context, preserved: RegU
     let mut framed = needs.clone();
     let mut pending: Vec<Block> = cfg.blocks().iter().copied().filter(|&block| needs[block]).collect();
     let mut save = *pending.first()?;
-    let can_duplicate = |block: Block| !needs[block] && is_return(function, block) && cfg.preds(block).iter().all(|&pred| function.blocks[pred].exit != Exit::Instructions);
+    let can_duplicate = |block: Block| {
+        !needs[block]
+            && is_return(function, block)
+            && cfg.preds(block).iter().all(|&pred| function.blocks[pred].exit != Exit::Instructions)
+    };
     loop {
         while let Some(block) = pending.pop() {
             save = dominators.common_dominator(save, block);
-            pending.extend(cfg.succs(block).iter().filter(|&&succ| !can_duplicate(succ) && !std::mem::replace(&mut framed[succ], true)));
+            pending.extend(
+                cfg.succs(block)
+                    .iter()
+                    .filter(|&&succ| !can_duplicate(succ) && !std::mem::replace(&mut framed[succ], true)),
+            );
         }
         // The prologue runs once, so no path may come back to it.
         if cfg.preds(save).iter().any(|&pred| framed[pred]) {
@@ -125,7 +152,9 @@ fn save_point(function: &mut MachineFunction, context: &Context, preserved: RegU
     if save == cfg.entry() || function.blocks[save].frozen {
         return None;
     }
-    let is_shared = |&block: &Block| !framed[block] && !dominators.dominates(save, block) && cfg.preds(block).iter().any(|&pred| framed[pred]);
+    let is_shared = |&block: &Block| {
+        !framed[block] && !dominators.dominates(save, block) && cfg.preds(block).iter().any(|&pred| framed[pred])
+    };
     for shared in cfg.blocks().iter().copied().filter(is_shared).collect::<Vec<_>>() {
         let copy = function.cfg.add_block();
         function.blocks[copy] = function.blocks[shared].clone();

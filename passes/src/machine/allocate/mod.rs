@@ -103,7 +103,8 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             } else if victims.is_empty() {
                 rewrite::permute_regions(function, info, Banks::of(bank), &ranges, &colouring);
                 settle(function, context, Banks::of(bank), |function| {
-                    split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies).map_err(|_| too_many(bank))
+                    split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies)
+                        .map_err(|_| too_many(bank))
                 })?;
                 (open, rounds) = (open.without(Banks::of(bank)), 0);
                 continue;
@@ -130,10 +131,11 @@ fn settle(
     banks: Banks,
     assign: impl FnOnce(&mut MachineFunction) -> Result<(), Diagnostic>,
 ) -> Result<(), Diagnostic> {
-    let before = cfg!(debug_assertions).then(|| function.clone());
+    let before = (cfg!(debug_assertions) || context.options.verify_each).then(|| function.clone());
     assign(function)?;
     if let Some(before) = before {
-        verify::check(&before, function, context, banks).map_err(|fault| Diagnostic::new(format!("wrong register allocation in {fault}")))?;
+        verify::check(&before, function, context, banks)
+            .map_err(|fault| Diagnostic::new(format!("wrong register allocation in {fault}")))?;
     }
     rewrite::expand_moves(function, context, banks);
     Ok(())
