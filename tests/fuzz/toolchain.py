@@ -1,0 +1,134 @@
+"""Builds one C file with clang alone and through hexweave, runs both on QEMU, and says how they differ."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+JUDGE = runpy.run_path(str(PROJECT / "tests/judge/judge"))
+CLANG = [*JUDGE["CLANG"], "-nostdlibinc", "-idirafter", PROJECT / "tools/runtime/include"]
+ROLLED = JUDGE["FRONT_END"].removesuffix(" -S -emit-llvm")
+HVX = JUDGE["HVX"]
+# The judge's meter watches only code from 0x200000 up, for misaligned accesses and illegal packets.
+LAYOUT = "SECTIONS { .watched 0x400000 : { *subject.o(.text*) } } INSERT AFTER .bss;"
+
+
+def run(*command: object, stdin: bytes = b"", seconds: float = 120) -> subprocess.CompletedProcess[str]:
+    """Runs a command with a limit on its CPU time, so that a busy machine does not look like a hang."""
+    words = ["prlimit", f"--cpu={int(seconds)}", "--core=0", *map(str, command)]
+    done = subprocess.run(words, input=stdin, check=False, capture_output=True)
+    stdout, stderr = (text.decode(errors="replace") for text in (done.stdout, done.stderr))
+    return subprocess.CompletedProcess(words, done.returncode, stdout, stderr)
+
+
+def must(*command: object) -> str:
+    done = run(*command)
+    if done.returncode:
+        raise RuntimeError(f"{shlex.join(done.args)}\n{done.stderr}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A C file and how to build and run it."""
+
+    source: str
+    front_end: str
+    options: str = ""
+    # The input of the nest driver, for a file that has no `main`.
+    calls: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    # What stays the same while the input shrinks.
+    kind: str
+    detail: str = ""
+    # The first line of output that differs.
+    line: int | None = None
+
+
+class Invalid(Exception):
+    """The input does not compile, or does not end well under clang, so it shows nothing about hexweave."""
+
+
+class Toolchain:
+    def __init__(self, hexweave: Path, folder: Path) -> None:
+        self.hexweave, self.folder = hexweave, folder
+        self.meter = JUDGE["build_tools"]() / "meter.so"
+        (folder / "layout.ld").write_text(LAYOUT)
+        must(*CLANG, "-O1", "-c", PROJECT / "tools/runtime/runtime.c", "-o", folder / "runtime.o")
+        must(*CLANG, "-O1", "-c", PROJECT / "tests/fuzz/nest_driver.c", "-o", folder / "driver.o")
+
+    def execute(self, subject: Subject, scratch: Path, watched: bool) -> tuple[list[str], str]:
+        """Links and runs `subject.o`. Returns the lines that it printed before any fault, and the fault."""
+        driver = [self.folder / "driver.o"] if subject.calls is not None else []
+        objects = [scratch / "subject.o", *driver, self.folder / "runtime.o", "-T", self.folder / "layout.ld"]
+        linked = run("ld.lld-22", "-static", "--threads=1", "--gc-sections", *objects, "-o", scratch / "program")
+        if linked.returncode:
+            return [], f"link error: {linked.stderr.splitlines()[0]}"
+        plugin = ["-plugin", self.meter] if watched else []
+        seconds = (1 if subject.calls is None else 4) * (10 if watched else 1)
+        done = run("qemu-hexagon", *plugin, scratch / "program", stdin=subject.calls or b"", seconds=seconds)
+        lines = done.stdout.splitlines()
+        for i, (misaligned, illegal) in enumerate(re.findall(r"^lap \d+ \d+ (\w+) (\w+)$", done.stderr, re.MULTILINE)):
+            if misaligned != "0" or illegal != "0":
+                return lines[:i], "misaligned access" if misaligned != "0" else "illegal packet"
+        return lines, f"stopped with status {done.returncode}" if done.returncode else ""
+
+    def with_clang(self, subject: Subject, scratch: Path, name: str, watched: bool) -> list[str]:
+        flags = [flag for flag in subject.front_end.split() if flag.startswith(("-I", "-W", "-ffp", "-mhvx"))]
+        if run(*CLANG, *flags, "-O0", "-c", scratch / name, "-o", scratch / "subject.o").returncode:
+            raise Invalid
+        lines, fault = self.execute(subject, scratch, watched)
+        if fault:
+            raise Invalid
+        return lines
+
+    def with_hexweave(self, subject: Subject, scratch: Path, expected: list[str], options: str) -> Failure | None:
+        arguments = [*options.split(), scratch / "subject.ll", "-o", scratch / "subject.o"]
+        done = run(self.hexweave, "compile", *arguments, seconds=60)
+        if done.returncode:
+            first_line = done.stderr.strip().partition("\n")[0].replace(str(scratch), "")
+            kind = re.sub(r"`[^`]*`|\d+", "_", first_line)[:100] or f"compiler status {done.returncode}"
+            return Failure(kind, done.stderr.strip()[:1500])
+        lines, fault = self.execute(subject, scratch, watched=True)
+        agreed = next((i for i, (ours, right) in enumerate(zip(lines, expected)) if ours != right), len(lines))
+        if agreed < len(lines) or (not fault and lines != expected):
+            return Failure("wrong result", line=agreed)
+        return Failure(fault, line=agreed) if fault else None
+
+    def prepare(self, subject: Subject, scratch: Path) -> list[str]:
+        """Leaves the IR in `subject.ll`, and returns what the program must print."""
+        (scratch / "subject.c").write_text(subject.source)
+        expected = self.with_clang(subject, scratch, "subject.c", watched=False)
+        flags = [*subject.front_end.split(), "-S", "-emit-llvm"]
+        if run(*CLANG, *flags, scratch / "subject.c", "-o", scratch / "subject.ll").returncode:
+            raise Invalid
+        return expected
+
+    def check(self, subject: Subject) -> Failure | None:
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            scratch = Path(name)
+            expected = self.prepare(subject, scratch)
+            failure = self.with_hexweave(subject, scratch, expected, subject.options)
+            # If the IR itself goes wrong, the fault is the front end's or the source's.
+            ran = failure is not None and failure.line is not None
+            if ran and self.with_clang(subject, scratch, "subject.ll", watched=True) != expected:
+                raise Invalid
+            return failure
+
+    def explain(self, subject: Subject) -> tuple[str, list[str]]:
+        """The IR of a failing subject, and the passes without which it does not fail."""
+        listed = must(self.hexweave, "opt", "--list-passes").splitlines()
+        optional = dict.fromkeys(line.split()[0] for line in listed if " optional " in line)
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            scratch = Path(name)
+            expected = self.prepare(subject, scratch)
+            without = {name: f"{subject.options} --skip-passes {name}" for name in optional}
+            suspects = [name for name in optional if not self.with_hexweave(subject, scratch, expected, without[name])]
+            return (scratch / "subject.ll").read_text(), suspects
