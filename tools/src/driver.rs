@@ -4,11 +4,12 @@ use std::fmt::Write;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use hexweave_hexagon::isa::INFO;
 use hexweave_hexagon::{Hexagon, emit};
 use hexweave_mir::context::{Context, OptLevel, Options};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::{self, FunctionAttributes, Module};
-use hexweave_mir::machine::Stage;
+use hexweave_mir::machine::{self, Stage};
 use rayon::prelude::{IntoParallelIterator, ParallelIterator};
 
 use crate::pipeline::{self, Need, PASSES, Pass, Step};
@@ -138,13 +139,14 @@ impl<'a> Driver<'a> {
         by_level: bool,
     ) -> Result<(), Diagnostic> {
         let mut options: Options = self.settings.options.clone();
+        options.verify_each |= self.settings.debugging.verify_each;
         if options.opt_level == OptLevel::Speed && body.attributes().optimize_for_size {
             options.opt_level = OptLevel::Size;
         }
         let context = Context { module, target, options: &options };
         let (name, debugging) = (module.globals[body.global()].name.as_str(), &self.settings.debugging);
         if let Body::Machine(function) = body {
-            self.stage("verify", Some(name), || pipeline::VERIFY_MACHINE_IR(function, &context))?;
+            self.stage("verify", Some(name), || machine::verify(function, &INFO))?;
             if by_level && function.stage == Stage::Packets {
                 return Ok(());
             }
@@ -163,7 +165,7 @@ impl<'a> Driver<'a> {
             if debugging.verify_each {
                 let verified = self.stage("verify", Some(name), || match body {
                     Body::Ssa(function) => ir::verify(module, function),
-                    Body::Machine(function) => pipeline::VERIFY_MACHINE_IR(function, &context),
+                    Body::Machine(function) => machine::verify(function, &INFO),
                 });
                 verified.map_err(|error| internal_error::describe(pass.name, Some(name), &error.message))?;
             }

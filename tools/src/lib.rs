@@ -14,6 +14,7 @@ pub mod command;
 mod driver;
 mod internal_error;
 pub mod pipeline;
+mod profile;
 mod program;
 mod settings;
 

@@ -7,7 +7,7 @@ use hexweave_mir::ir::Function;
 use hexweave_mir::machine::MachineFunction;
 use hexweave_passes as passes;
 
-use Need::{Always, Optimizing};
+use Need::{Always, ForSpeed, Optimizing};
 use Step::{Machine, Select, Ssa, TargetSsa};
 
 /// A pass's code, by what it takes.
@@ -81,6 +81,9 @@ pub const PASSES: &[Pass] = &[
     CANONICAL_LOOPS,
 
     // Versioning proves arrays apart, which hoisting and promotion then use.
+    pass("version", ForSpeed, Ssa(passes::loops::version::hoisting::run), "test at run time that arrays are apart, so that loads can be hoisted"),
+    SIMPLIFY,
+    CANONICAL_LOOPS,
     HOIST,
     pass("promote", Optimizing, Ssa(passes::scalar::promote::run), "keep memory at an invariant address in a register"),
 
@@ -142,6 +145,3 @@ pub fn up_to<'a>(passes: &'a [Pass], place: &str) -> Result<&'a [Pass], Diagnost
     last.map(|last| &passes[..=last])
         .ok_or_else(|| Diagnostic::new(format!("`{place}` is not among the passes that run")))
 }
-
-/// Checks machine IR between passes.
-pub(crate) const VERIFY_MACHINE_IR: fn(&MachineFunction, &Context) -> Result<(), Diagnostic> = |_, _| Ok(());

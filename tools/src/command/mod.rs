@@ -1,11 +1,14 @@
 //! The `hexweave` command. Each subcommand is a module with its `Arguments` and a `run`.
 
+mod cc;
 mod compile;
+mod emulator;
 pub(crate) mod error;
 pub(crate) mod flags;
 pub(crate) mod input;
 mod opt;
 pub(crate) mod output;
+mod run;
 mod runtime;
 mod toolchain;
 
@@ -30,6 +33,8 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     Compile(compile::Arguments),
+    Cc(cc::Arguments),
+    Run(run::Arguments),
     Opt(opt::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(hexweave completions bash)")]
@@ -68,6 +73,8 @@ pub fn main() -> ExitCode {
     let success = |()| ExitCode::SUCCESS;
     let outcome = match CommandLine::parse_from(arguments).command {
         Command::Compile(arguments) => compile::run(&arguments).map(success),
+        Command::Cc(arguments) => cc::run(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
         Command::Opt(arguments) => opt::run(&arguments).map(success),
         Command::Completions { shell } => print_completions(shell).map(success),
     };

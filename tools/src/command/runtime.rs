@@ -3,9 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
+use hexweave_hexagon::emit::{self, Format};
 use tempfile::TempDir;
 
 use super::error::{Error, Result};
+use super::input::{FrontEnd, Input};
+use crate::{Settings, TargetChoice};
 
 macro_rules! embedded {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../runtime/", $name)))),*] };
@@ -47,6 +50,25 @@ impl Runtime {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::write(&path, bytes).map_err(|cause| Error::about(&path, cause))?;
+        Ok(path)
+    }
+
+    /// The runtime as an object for the scalar core of the target.
+    pub fn object(&self, target: &TargetChoice) -> Result<PathBuf> {
+        if self.path("runtime.o").exists() {
+            return Ok(self.path("runtime.o"));
+        }
+        let target = TargetChoice { triple: target.triple.clone(), cpu: target.cpu.clone(), ..TargetChoice::default() };
+        let input =
+            Input::load_with(&self.path("runtime.c"), &FrontEnd::default(), &target, &["-O1", "-ffreestanding"])?;
+        let output = emit::Settings { format: Format::Object, function_sections: true, data_sections: true };
+        let object = crate::compile(&input.text, &Settings { output, ..Settings::default() });
+        self.write("runtime.o", &object.map_err(|diagnostic| input.error(&diagnostic))?)
     }
 
     /// The clang flags that put the runtime's headers in the place of the host's.

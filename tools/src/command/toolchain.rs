@@ -2,8 +2,9 @@
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::{env, fs};
 
 use super::error::{Error, Result};
@@ -18,6 +19,8 @@ pub struct Tool {
 
 pub const CLANG: Tool = Tool { name: "clang", debian_package: "clang-22", variable: "HEXWEAVE_CLANG" };
 pub const LLVM_DIS: Tool = Tool { name: "llvm-dis", debian_package: "llvm-22", variable: "HEXWEAVE_LLVM_DIS" };
+pub const LLD: Tool = Tool { name: "ld.lld", debian_package: "lld-22", variable: "HEXWEAVE_LLD" };
+pub const QEMU: Tool = Tool { name: "qemu-hexagon", debian_package: "qemu-user", variable: "HEXWEAVE_QEMU" };
 
 impl Tool {
     /// The program on `PATH` with the highest version in its name, such as `clang-22`, or else the plain name.
@@ -58,6 +61,21 @@ fn check(command: &Command, status: ExitStatus) -> Result<()> {
     } else {
         Err(Error::about(command.get_program().as_ref(), format!("failed ({status})")))
     }
+}
+
+pub fn status(command: &mut Command) -> Result<ExitStatus> {
+    command.status().map_err(|cause| cannot_start(command, cause))
+}
+
+/// A child's status as a shell would report it.
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+/// Runs a command that must succeed.
+pub fn finish(command: &mut Command) -> Result<()> {
+    let status = status(command)?;
+    check(command, status)
 }
 
 /// Runs a command that must succeed and returns its standard output. Its messages go straight to the user.
