@@ -87,9 +87,14 @@ pub const PASSES: &[Pass] = &[
     HOIST,
     pass("promote", Optimizing, Ssa(passes::scalar::promote::run), "keep memory at an invariant address in a register"),
 
-    // Idioms are lifted before nests are planned, so that plans are priced in the instructions that will run.
+    // Nests are planned on whole windows of loads, which the front end has partly turned into phis.
+    pass("uncarry", ForSpeed, Ssa(passes::vector::uncarry::run), "load again what phis carry over from earlier loads"),
+    SIMPLIFY,
+    CANONICAL_LOOPS,
 
-    // The vectorizer wants the jammed copies cleaned up.
+    // The vectorizer wants the jammed copies cleaned up, and cannot widen the machine operations of scalar idioms.
+    pass("vectorize", ForSpeed, Ssa(passes::vector::run), "run neighbouring iterations in the lanes of pairs or HVX vectors"),
+    pass("fixed-point", Optimizing, Ssa(passes::vector::scalar_idioms::run), "use fixed-point instructions in scalar code"),
 
     // Vectors and intrinsics become the target's operations while value numbering can still share them.
     pass("lower-intrinsics", Always, TargetSsa(select::lower_intrinsics), "turn Hexagon intrinsics into machine operations"),
