@@ -1,0 +1,13 @@
+// Encodes a picture as JPEG with stb, and decodes it again.
+// call: KEEP(jpeg_round_trip(ANY(uint8_t, width * height), width, height))
+// large: width=64 height=48
+// small: width=9 height=7
+// least: width=1 height=1
+// most: width=20 height=20
+#include "stb_round_trip.h"
+
+uint32_t jpeg_round_trip(const uint8_t *noise, int width, int height) {
+  unsigned char *picture = draw(noise, width, height);
+  stbi_write_jpg_to_func(append, 0, width, height, 3, picture, 85);
+  return decode_and_hash();
+}
