@@ -7,7 +7,7 @@
 #include "stb_round_trip.h"
 
 uint32_t jpeg_round_trip(const uint8_t *noise, int width, int height) {
-  unsigned char *picture = draw(noise, width, height);
+  unsigned char *picture = paint(noise, width, height);
   stbi_write_jpg_to_func(append, 0, width, height, 3, picture, 85);
   return decode_and_hash();
 }
