@@ -8,4 +8,5 @@ pub mod frames;
 pub mod frequency;
 pub mod layout;
 pub mod liveness;
+pub mod loops;
 pub mod schedule;

@@ -1,0 +1,4 @@
+//! Hardware loops and software pipelining.
+
+mod code;
+pub mod hardware;
