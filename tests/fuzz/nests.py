@@ -54,8 +54,9 @@ class Loop:
     def visit_corners(self, names: dict[str, int], touched: dict[str, list[int]]) -> int:
         """Records the subscripts at the corners of the nest, and returns a bound on its iterations."""
         span, most_inner = self.span(names), 1
-        # An inner triangle can be empty at the very corner.
-        for value in {*span[:2], *span[-2:]} if self.inner else {*span[:1], *span[-1:]}:
+        # An inner triangle may become empty anywhere.
+        is_triangular = any(self.counter in loop.first + loop.end for loop in self.inner)
+        for value in span if is_triangular else {*span[:1], *span[-1:]}:
             point = names | {self.counter: value}
             for array, index in self.accesses:
                 touched[array].append(evaluate(index, point))

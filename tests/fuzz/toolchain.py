@@ -19,7 +19,7 @@ LAYOUT = "SECTIONS { .watched 0x400000 : { *subject.o(.text*) } } INSERT AFTER .
 
 def run(*command: object, stdin: bytes = b"", seconds: float = 120) -> subprocess.CompletedProcess[str]:
     """Runs a command with a limit on its CPU time, so that a busy machine does not look like a hang."""
-    words = ["prlimit", f"--cpu={int(seconds)}", "--core=0", *map(str, command)]
+    words = ["prlimit", f"--cpu={int(seconds)}", "--core=0", "env", "-u", "RUST_BACKTRACE", *map(str, command)]
     done = subprocess.run(words, input=stdin, check=False, capture_output=True)
     stdout, stderr = (text.decode(errors="replace") for text in (done.stdout, done.stderr))
     return subprocess.CompletedProcess(words, done.returncode, stdout, stderr)

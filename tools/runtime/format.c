@@ -68,6 +68,8 @@ static void to_decimal(struct decimal *number, double x) {
   int zeros = __builtin_ctzll(parts.significand), twos = parts.exponent - FRACTION_BITS + zeros;
   multiply_add(number, 1, parts.significand >> zeros >> 26);
   multiply_add(number, 1 << 26, parts.significand >> zeros & ((1 << 26) - 1));
+  for (; twos >= 26; twos -= 26) multiply_add(number, 1 << 26, 0);
+  for (; twos <= -10; twos += 10, number->lowest -= 10) multiply_add(number, 9765625 /* 5^10 */, 0);
   for (; twos > 0; twos--) multiply_add(number, 2, 0);
   for (; twos < 0; twos++, number->lowest--) multiply_add(number, 5, 0);
 }
