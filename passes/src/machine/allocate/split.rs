@@ -1,12 +1,12 @@
 //! Allocation with live-range splitting and spilling, by regalloc2.
 //!
 //! regalloc2 knows no pairs, so each lane is a register of its own here, and an operand that is a whole pair is fixed
-//! to the pair that colouring chose. Copies vanish: a lane goes by the name of its value.
+//! to the pair that colouring chose. The copies that colouring coalesced vanish: both ends go by one name.
 
 use super::Banks;
 use super::colour::Colouring;
 use super::evict::new_slot;
-use super::ranges::{Lane, Ranges, UNDEFINED, half, lanes};
+use super::ranges::{Lane, Ranges, UNDEFINED, half, is_move, lanes};
 use super::rewrite::{copy, is_move_in};
 use crate::machine::effects::{clobbers, end_of_body};
 use crate::machine::frequency::Frequencies;
@@ -62,11 +62,19 @@ struct ViewBlock {
     is_cold: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Source {
+    /// It only defines a value or ends a block.
+    Nothing,
+    Copy,
+    /// The index of an instruction in its block.
+    Inst(usize),
+}
+
 struct ViewInst {
     operands: Range<usize>,
     clobbers: ra::PRegSet,
-    /// The instruction in its block that this stands for.
-    source: Option<usize>,
+    source: Source,
     /// For the last of a block: whether the block has successors.
     ends: Option<bool>,
 }
@@ -95,7 +103,8 @@ struct Builder<'a> {
     context: &'a Context<'a>,
     info: &'static TargetInfo,
     banks: Banks,
-    ranges: &'a Ranges,
+    /// For each lane, the one that regalloc2 knows it as.
+    names: Vec<Lane>,
     colouring: &'a Colouring,
     singles: &'a Singles,
     view: View,
@@ -130,8 +139,16 @@ pub fn allocate(
     let (banks, reserved) = (Banks::of(info.class(class).bank), context.target.reserved(function));
     let regs = info.class(class).allocatable.iter().copied().filter(|&reg| info.units(reg) & reserved == 0).collect();
     let singles = Singles { class, regs };
+    let mut names: Vec<Lane> = ranges.values.iter().zip(0..).map(|(&value, lane)| if value == UNDEFINED { value } else { lane }).collect();
+    for inst in function.cfg.blocks().iter().flat_map(|&block| &function.blocks[block].insts) {
+        for (to, from) in copied_lanes(function, info, banks, inst) {
+            if colouring.webs.root(to) == colouring.webs.root(from) {
+                names[to as usize] = names[from as usize];
+            }
+        }
+    }
     let view = View { registers: ranges.values.len(), ..View::default() };
-    let view = Builder { function, context, info, banks, ranges, colouring, singles: &singles, view }.build(frequencies);
+    let view = Builder { function, context, info, banks, names, colouring, singles: &singles, view }.build(frequencies);
     let only = |set| [set, ra::PRegSet::empty(), ra::PRegSet::empty()];
     let environment = ra::MachineEnv {
         preferred_regs_by_class: only(singles.set(info, context.target.caller_saved())),
@@ -148,17 +165,23 @@ pub fn allocate(
     })
 }
 
+/// The destination and source of each lane that a copy or pair moves.
+fn copied_lanes(function: &MachineFunction, info: &TargetInfo, banks: Banks, inst: &MachineInst) -> SmallVec<[(Lane, Lane); 2]> {
+    let lanes = |reg| lanes(function, info, banks, reg);
+    inst.defs().filter(|_| is_move(inst)).flat_map(lanes).zip(inst.uses().flat_map(lanes)).collect()
+}
+
 impl Builder<'_> {
     fn lanes(&self, reg: Reg) -> Range<Lane> {
         lanes(self.function, self.info, self.banks, reg)
     }
 
     fn value(&self, lane: Lane) -> Option<ra::VReg> {
-        let value = self.ranges.values[lane as usize];
+        let value = self.names[lane as usize];
         (value != UNDEFINED).then(|| ra::VReg::new(value as usize, CLASS))
     }
 
-    fn push(&mut self, first_operand: usize, clobbers: ra::PRegSet, source: Option<usize>) {
+    fn push(&mut self, first_operand: usize, clobbers: ra::PRegSet, source: Source) {
         self.view.insts.push(ViewInst { operands: first_operand..self.view.operands.len(), clobbers, source, ends: None });
     }
 
@@ -167,7 +190,7 @@ impl Builder<'_> {
         let reg = ra::VReg::new(self.view.registers, CLASS);
         self.view.registers += 1;
         self.view.operands.push(ra::Operand::any_def(reg));
-        self.push(self.view.operands.len() - 1, ra::PRegSet::empty(), None);
+        self.push(self.view.operands.len() - 1, ra::PRegSet::empty(), Source::Nothing);
         reg
     }
 
@@ -193,7 +216,7 @@ impl Builder<'_> {
             }
             match data.insts.get(body) {
                 Some(last) => self.add_inst(last, body),
-                None => self.push(self.view.operands.len(), ra::PRegSet::empty(), None),
+                None => self.push(self.view.operands.len(), ra::PRegSet::empty(), Source::Nothing),
             }
             self.view.insts.last_mut().expect("the block has an instruction").ends = Some(!cfg.succs(block).is_empty());
             let params = data.phis.iter().flat_map(|phi| self.lanes(phi.dest.into())).filter_map(|lane| self.value(lane));
@@ -216,8 +239,11 @@ impl Builder<'_> {
         let own = || inst.regs().filter(|(_, operand)| !self.lanes(operand.reg).is_empty());
         let tied_to = |def: usize| own().find(|(_, operand)| operand.role == Role::Tied(def as u8));
         let (mut read, mut written) = (if inst.opcode == Opcode::INLINE_ASM { clobbered } else { 0 }, clobbered);
+        // Beside a reuse, regalloc2 fills a second fixed register of one value only after the instruction.
+        let names: SmallVec<[_; 8]> = inst.uses().flat_map(|reg| self.lanes(reg)).map(|lane| self.names[lane as usize]).collect();
+        let repeats_value = (1..names.len()).any(|count| names[..count].contains(&names[count]));
         for pass in 0..3 {
-            let avoids_reuse = read & written != 0 || inst.operands.len() > REUSE_LIMIT / 2;
+            let avoids_reuse = read & written != 0 || read != 0 && repeats_value || inst.operands.len() > REUSE_LIMIT / 2;
             for (index, operand) in own().filter(|(_, operand)| !matches!(operand.role, Role::Tied(_))) {
                 let (lanes, tied) = (self.lanes(operand.reg), tied_to(index));
                 let is_early = !operand.is_def() || operand.role == Role::EarlyDef || tied.is_some();
@@ -250,6 +276,14 @@ impl Builder<'_> {
     fn add_inst(&mut self, inst: &MachineInst, source: usize) {
         let (info, first) = (self.info, self.view.operands.len());
         if is_move_in(self.function, info, self.banks, inst) {
+            for (to, from) in copied_lanes(self.function, info, self.banks, inst) {
+                if let (Some(to), Some(from)) = (self.value(to), self.value(from))
+                    && to != from
+                {
+                    self.view.operands.extend([ra::Operand::reg_def(to), ra::Operand::reg_use(from)]);
+                    self.push(self.view.operands.len() - 2, ra::PRegSet::empty(), Source::Copy);
+                }
+            }
             return;
         }
         let mut clobbered = clobbers(self.function, self.context, inst);
@@ -290,7 +324,7 @@ impl Builder<'_> {
                 self.view.answers.push(answers[owner_index].unwrap_or(Answer::Known(self.singles.regs[0])));
             }
         }
-        self.push(first, self.singles.set(info, clobbered), Some(source));
+        self.push(first, self.singles.set(info, clobbered), Source::Inst(source));
     }
 
     /// How many of the bank's first registers an operand is confined to.
@@ -333,12 +367,20 @@ fn write_back(function: &mut MachineFunction, info: &TargetInfo, singles: &Singl
                     out.push(copy(operand(to, Role::Def), operand(from, Role::Use)));
                 }
                 ra::InstOrEdit::Inst(id) => {
-                    let Some(source) = view.insts[id.index()].source else { continue };
+                    let allocated = |index: usize| singles.regs[output.inst_allocs(id)[index].as_reg().expect("a register was asked for").hw_enc()];
+                    let source = match view.insts[id.index()].source {
+                        Source::Inst(source) => source,
+                        Source::Copy if allocated(0) != allocated(1) => {
+                            out.push(copy(Operand::def(allocated(0)), Operand::read(allocated(1))));
+                            continue;
+                        }
+                        Source::Copy | Source::Nothing => continue,
+                    };
                     let mut inst = std::mem::replace(&mut insts[source], MachineInst::new(Opcode::UNDEF, &[]));
                     for operand in inst.regs_mut().filter(|operand| !lanes(function, info, banks, operand.reg).is_empty()) {
                         let reg = match *answers.next().expect("each operand has an answer") {
                             Answer::Known(reg) => reg,
-                            Answer::Allocated(index) => singles.regs[output.inst_allocs(id)[index].as_reg().expect("a register was asked for").hw_enc()],
+                            Answer::Allocated(index) => allocated(index),
                         };
                         (operand.reg, operand.fixed) = (reg.into(), None);
                     }
