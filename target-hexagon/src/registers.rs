@@ -194,7 +194,9 @@ impl RegisterHooks for Hexagon {
     }
 
     fn compare_and_jump(&self, compare: &MachineInst, fresh: usize, jump: &MachineInst) -> Option<MachineInst> {
-        let (&[_, left, right], &[_, target @ Operand::Block(_)]) = (&compare.operands[..], &jump.operands[..]) else { return None };
+        let (&[_, left, right], &[_, target @ Operand::Block(_)]) = (&compare.operands[..], &jump.operands[..]) else {
+            return None;
+        };
         let (fresh, other, is_left) = if fresh == 1 { (left, right, true) } else { (right, left, false) };
         let (mut opcode, other) = match (compare.opcode, other.imm(), is_left) {
             _ if fresh == other => return None,
@@ -220,10 +222,6 @@ impl RegisterHooks for Hexagon {
         }
         let operands = [Some(fresh), other, Some(target)].into_iter().flatten().collect();
         Some(MachineInst { opcode, operands, ..jump.clone() })
-    }
-
-    fn transient_load(&self, load: Opcode) -> Option<Opcode> {
-        isa::try_row(load)?.tmp()
     }
 
     fn fuses(&self, inst: &MachineInst) -> bool {

@@ -1,7 +1,7 @@
 //! What register allocation, layout and scheduling ask of a target.
 
 use crate::cfg::Block;
-use crate::machine::{MachineFunction, MachineInst, Opcode, PhysReg, Reg, RegBank, RegClass, RegUnits, Slot};
+use crate::machine::{MachineFunction, MachineInst, PhysReg, Reg, RegBank, RegClass, RegUnits, Slot};
 
 /// Which way a value moves between a register and its stand-in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,9 +66,6 @@ pub trait RegisterHooks {
     /// A conditional jump joined with the compare that decides it, in a form whose first operand is the compare's
     /// operand at `fresh` and comes from the same packet. It writes no predicate.
     fn compare_and_jump(&self, compare: &MachineInst, fresh: usize, jump: &MachineInst) -> Option<MachineInst>;
-
-    /// The form of a load that feeds its own packet and leaves its register unwritten.
-    fn transient_load(&self, load: Opcode) -> Option<Opcode>;
 
     /// Whether [`Self::fused`] may take this instruction.
     fn fuses(&self, inst: &MachineInst) -> bool;

@@ -95,7 +95,7 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             .filter(in_bank)
             .collect();
         rounds += 1;
-        if context.target.holder(bank).is_none() && split::is_possible(function) && std::env::var("EVICT").is_err() {
+        if context.target.holder(bank).is_none() && split::is_possible(function) {
             victims.retain(|reg| ranges.nodes[reg.index()].is_constant && rounds <= RECOMPUTE_ROUNDS);
             if victims.is_empty() && !std::mem::replace(&mut edges_are_split, true) {
                 split::split_critical_edges(function);

@@ -38,7 +38,12 @@ struct Scheduler<'a> {
 }
 
 /// Returns the instructions in packets. The last packet can end the hardware loop of `loop_level`.
-pub fn packetize(graph: &Graph, context: &Context, insts: Vec<MachineInst>, loop_level: Option<u8>) -> Vec<MachineInst> {
+pub fn packetize(
+    graph: &Graph,
+    context: &Context,
+    insts: Vec<MachineInst>,
+    loop_level: Option<u8>,
+) -> Vec<MachineInst> {
     let count = insts.len();
     let mut scheduler = Scheduler::new(graph, context, insts);
     let (mut order, mut tried) = (Vec::with_capacity(count), vec![UNPLACED; count]);
@@ -46,9 +51,13 @@ pub fn packetize(graph: &Graph, context: &Context, insts: Vec<MachineInst>, loop
         scheduler.fill_packet(&mut tried);
         order.extend(scheduler.packet.iter().enumerate().map(|(index, &node)| (node, index > 0)));
     }
-    let needs_packet = loop_level.is_some_and(|level| count == 0 || !context.target.try_end_loop(&mut scheduler.state, level));
+    let needs_packet =
+        loop_level.is_some_and(|level| count == 0 || !context.target.try_end_loop(&mut scheduler.state, level));
     let nop = context.target.nop();
-    let take = |(node, joins_packet): (u32, bool)| MachineInst { joins_packet, ..std::mem::replace(&mut scheduler.insts[node as usize], nop.clone()) };
+    let take = |(node, joins_packet): (u32, bool)| MachineInst {
+        joins_packet,
+        ..std::mem::replace(&mut scheduler.insts[node as usize], nop.clone())
+    };
     order.into_iter().map(take).chain(needs_packet.then(|| nop.clone())).collect()
 }
 
@@ -78,7 +87,8 @@ impl<'a> Scheduler<'a> {
         let mut successors: Vec<(u32, u32)> = graph.edges.iter().map(|edge| (edge.from, edge.to)).collect();
         successors.sort_unstable();
         let waiting: Vec<usize> = (0..count as u32).map(|node| graph.edges_into(node).len()).collect();
-        let mut ready: Vec<Urgency> = (0..count).filter(|&node| waiting[node] == 0).map(|node| urgencies[node]).collect();
+        let mut ready: Vec<Urgency> =
+            (0..count).filter(|&node| waiting[node] == 0).map(|node| urgencies[node]).collect();
         ready.sort_unstable_by(|a, b| b.cmp(a));
         let (cycles, packet, state) = (vec![UNPLACED; count], SmallVec::new(), PacketState::default());
         Self { graph, context, insts, urgencies, successors, waiting, ready, cycles, cycle: 0, packet, state }
@@ -137,7 +147,11 @@ impl<'a> Scheduler<'a> {
             return self.join_early(node, inst.clone(), early);
         }
         let fits = self.context.target.try_add(&mut state, inst);
-        assert!(fits || !self.packet.is_empty(), "{} fits no packet", self.context.target.info().instr(inst.opcode).name);
+        assert!(
+            fits || !self.packet.is_empty(),
+            "{} fits no packet",
+            self.context.target.info().instr(inst.opcode).name
+        );
         fits.then(|| {
             self.state = state;
             self.packet.push(node);
@@ -160,11 +174,19 @@ impl<'a> Scheduler<'a> {
 
     /// Places a compare of a value from this packet, with its jump, as one instruction.
     fn join_compare_and_jump(&mut self, compare: u32) -> Option<()> {
-        let [edge @ Edge { kind: Kind::Data { def, operand }, .. }] = self.early_edges(compare)?[..] else { return None };
+        let [edge @ Edge { kind: Kind::Data { def, operand }, .. }] = self.early_edges(compare)?[..] else {
+            return None;
+        };
         let jump = self.only_reader(compare).filter(|&jump| self.graph.exit_percents[jump as usize] > 0)?;
-        let mut unplaced = self.graph.edges[self.graph.edges_into(jump)].iter().filter(|edge| self.cycles[edge.from as usize] == UNPLACED);
+        let mut unplaced = self.graph.edges[self.graph.edges_into(jump)]
+            .iter()
+            .filter(|edge| self.cycles[edge.from as usize] == UNPLACED);
         (unplaced.all(|edge| edge.from == compare) && self.early_edges(jump)?.is_empty()).then_some(())?;
-        let joined = self.context.target.compare_and_jump(&self.insts[compare as usize], operand.into(), &self.insts[jump as usize])?;
+        let joined = self.context.target.compare_and_jump(
+            &self.insts[compare as usize],
+            operand.into(),
+            &self.insts[jump as usize],
+        )?;
         self.join_early(jump, joined, &[Edge { kind: Kind::Data { def, operand: 0 }, ..edge }])?;
         self.retire(compare);
         self.retire(jump);
@@ -174,7 +196,8 @@ impl<'a> Scheduler<'a> {
     /// Adds an instruction that depends on others of the packet, in the forms that allow it.
     fn join_early(&mut self, node: u32, mut inst: MachineInst, early: &[Edge]) -> Option<()> {
         let (target, info) = (self.context.target, self.context.target.info());
-        let mut members: SmallVec<[MachineInst; 4]> = self.packet.iter().map(|&member| self.insts[member as usize].clone()).collect();
+        let mut members: SmallVec<[MachineInst; 4]> =
+            self.packet.iter().map(|&member| self.insts[member as usize].clone()).collect();
         let place = |node: u32| self.packet.iter().position(|&member| member == node);
         let mut forwards = SmallVec::<[(usize, usize, usize); 2]>::new();
         for edge in early {
@@ -185,7 +208,9 @@ impl<'a> Scheduler<'a> {
                     let guard = target.guard(&inst)?;
                     forwards.iter_mut().for_each(|(.., operand)| *operand += usize::from(*operand >= guard));
                     // It takes the predicate that the exit takes: a new one, if the packet writes it before the exit.
-                    let writer = |member: &MachineInst| member.regs().find(|(_, each)| each.is_def() && each.reg == Reg::Phys(predicate));
+                    let writer = |member: &MachineInst| {
+                        member.regs().find(|(_, each)| each.is_def() && each.reg == Reg::Phys(predicate))
+                    };
                     let mut before_exit = members[..place(edge.from)?].iter().enumerate();
                     forwards.extend(before_exit.find_map(|(index, member)| Some((index, writer(member)?.0, guard))));
                 }
@@ -201,8 +226,10 @@ impl<'a> Scheduler<'a> {
                 if members.iter().any(|other| reads(info, other) & units != 0) {
                     return None;
                 }
-                if self.only_reader(self.packet[member]) == Some(node) && inst.operands[operand].reg() == Some(loaded.reg) {
-                    producer = target.transient_load(members[member].opcode).unwrap_or(producer);
+                if self.only_reader(self.packet[member]) == Some(node)
+                    && inst.operands[operand].reg() == Some(loaded.reg)
+                {
+                    producer = target.transient_load(producer).unwrap_or(producer);
                 }
             }
             (members[member].opcode, inst.opcode) = (producer, consumer);
