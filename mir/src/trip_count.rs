@@ -82,26 +82,6 @@ pub fn modular_inverse(odd: u64) -> u64 {
     (0..5).fold(odd, |x, _| x.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(x))))
 }
 
-/// Evaluates one of the operations of [`Arithmetic::binary`] on numbers sign-extended from `bits`.
-pub fn evaluate(op: BinaryOp, a: i64, b: i64, bits: u32) -> Option<i64> {
-    let (x, y) = (zero_extend(a, bits), zero_extend(b, bits));
-    let result = match op {
-        BinaryOp::Add => a.wrapping_add(b),
-        BinaryOp::Sub => a.wrapping_sub(b),
-        BinaryOp::Mul => a.wrapping_mul(b),
-        BinaryOp::UDiv => x.checked_div(y)? as i64,
-        BinaryOp::URem => x.checked_rem(y)? as i64,
-        BinaryOp::LShr => x.checked_shr(u32::try_from(y).ok()?)? as i64,
-        BinaryOp::And => a & b,
-        BinaryOp::SMin => a.min(b),
-        BinaryOp::SMax => a.max(b),
-        BinaryOp::UMin => x.min(y) as i64,
-        BinaryOp::UMax => x.max(y) as i64,
-        _ => return None,
-    };
-    Some(sign_extend(result, bits))
-}
-
 struct Solver<'a, A: Arithmetic> {
     arithmetic: &'a mut A,
     test: &'a Test<A::Value>,
@@ -116,7 +96,7 @@ impl<A: Arithmetic> Solver<'_, A> {
     /// Folds constants and identities, so that a builder of instructions need not.
     fn binary(&mut self, op: BinaryOp, a: A::Value, b: A::Value) -> A::Value {
         let (x, y) = (self.arithmetic.as_constant(a), self.arithmetic.as_constant(b));
-        if let Some(number) = x.zip(y).and_then(|(x, y)| evaluate(op, x, y, self.test.bits)) {
+        if let Some(number) = x.zip(y).and_then(|(x, y)| op.evaluate(x, y, self.test.bits)) {
             return self.constant(number);
         }
         let keeps_first = match op {

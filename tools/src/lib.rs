@@ -13,6 +13,7 @@
 pub mod command;
 mod driver;
 mod internal_error;
+pub mod loops;
 pub mod pipeline;
 mod profile;
 mod program;

@@ -5,9 +5,10 @@
 
 mod builder;
 mod dfg;
-mod fixed;
+mod evaluate;
 mod float;
 mod function;
+pub mod interpret;
 mod layout;
 mod module;
 mod op;
@@ -21,7 +22,7 @@ mod verify;
 pub use crate::memory_facts::AliasScope;
 pub use builder::Builder;
 pub use dfg::{Args, BlockData, Dfg, Inst, Loc, Value};
-pub use fixed::FixedOp;
+
 pub use function::{Function, FunctionAttributes};
 pub use layout::{AggregateLayout, DataLayout};
 pub use module::{

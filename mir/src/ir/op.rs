@@ -1,6 +1,6 @@
 //! Operations and their immediate data.
 
-use super::{FixedOp, Global, Signature, TbaaTag};
+use super::{Global, Signature, TbaaTag};
 use crate::cfg::Block;
 use crate::machine::Opcode;
 use crate::memory_facts::{AccessTag, AliasScope};
@@ -33,8 +33,7 @@ pub enum Op {
     Select,
     /// `[base, index]`: `base + index * scale`. The index has the pointer's width. One step of a `getelementptr`.
     PtrAdd(u32),
-    /// A fixed-point or lane operation that LLVM lacks.
-    Fixed(FixedOp),
+
     /// A target instruction with one result and no effect on memory. The arguments are its inputs in order,
     /// constants standing for immediates.
     Machine(Opcode),
@@ -134,7 +133,7 @@ impl Op {
         match self {
             Self::Intrinsic(intrinsic) => intrinsic.is_pure(),
             Self::Unary(_) | Self::Binary(_) | Self::Fma | Self::ICmp(_) | Self::FCmp(_) | Self::Cast(_) => true,
-            Self::Select | Self::PtrAdd(_) | Self::Fixed(_) | Self::Machine(_) => true,
+            Self::Select | Self::PtrAdd(_) | Self::Machine(_) => true,
             Self::ExtractLane | Self::InsertLane | Self::Shuffle(_) | Self::Splat | Self::Reduce(_) => true,
             Self::ExtractField(_) | Self::InsertField(_) => true,
             _ => false,

@@ -131,7 +131,7 @@ fn is_well_typed(module: &Module, function: &Function, inst: &Inst) -> bool {
         (Op::Cast(cast), &[from]) => is_valid_cast(cast, from, ty),
         (Op::Select, &[condition, a, b]) => a == ty && b == ty && guards(condition, ty),
         (Op::PtrAdd(_), &[base, index]) => base == ty && pointers(ty) && index == ty.with_int_bits(ty.lane_bits()),
-        (Op::Fixed(_), [_, ..]) => ty.bits() > 0 && args.iter().all(|arg| arg.bits() > 0),
+
         (Op::Machine(_), _) => true,
         (Op::Intrinsic(intrinsic), _) => is_valid_intrinsic(intrinsic, ty, &args),
         (Op::Call(id), _) => {

@@ -1,4 +1,4 @@
-use super::{Arithmetic, Promises, Test, count, evaluate};
+use super::{Arithmetic, Promises, Test, count};
 use crate::ir::IntPredicate::{self, *};
 use crate::ir::{BinaryOp, sign_extend, zero_extend};
 
@@ -29,7 +29,7 @@ impl Arithmetic for Numbers {
     }
 
     fn binary(&mut self, op: BinaryOp, a: Number, b: Number) -> Number {
-        Number { value: evaluate(op, a.value, b.value, self.bits).expect("nothing traps"), is_constant: false }
+        Number { value: op.evaluate(a.value, b.value, self.bits).expect("nothing traps"), is_constant: false }
     }
 
     fn proves(&mut self, predicate: IntPredicate, a: Number, b: Number) -> bool {

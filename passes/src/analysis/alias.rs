@@ -145,7 +145,7 @@ impl<'m> Alias<'m> {
 
     /// Whether types or run-time checks keep two accesses apart.
     pub fn are_tagged_apart(&self, a: Access, b: Access) -> bool {
-        a.scope.is_apart_from(b.scope)
+        a.scope.is_apart_from(b.scope) || !self.module.tags_may_alias(a.tbaa, b.tbaa)
     }
 
     /// Whether two pointers always lead into different objects.

@@ -6,6 +6,7 @@ mod emulator;
 pub(crate) mod error;
 pub(crate) mod flags;
 pub(crate) mod input;
+mod loops;
 mod opt;
 pub(crate) mod output;
 mod run;
@@ -35,6 +36,7 @@ enum Command {
     Compile(compile::Arguments),
     Cc(cc::Arguments),
     Run(run::Arguments),
+    Loops(loops::Arguments),
     Opt(opt::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(hexweave completions bash)")]
@@ -75,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Compile(arguments) => compile::run(&arguments).map(success),
         Command::Cc(arguments) => cc::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Loops(arguments) => loops::run(&arguments).map(success),
         Command::Opt(arguments) => opt::run(&arguments).map(success),
         Command::Completions { shell } => print_completions(shell).map(success),
     };

@@ -417,7 +417,7 @@ impl Body<'_, '_> {
                 if inst.op.is_load() { "load.if" } else { "store.if" }.to_owned()
             }
             Op::Splat => "splat".to_owned(),
-            Op::Fixed(op) => op.name(),
+
             Op::Machine(opcode) => match self.printer.target {
                 Some(target) => format!("machine.{}", target.instr(opcode).name),
                 None => format!("machine.{}", opcode.0),

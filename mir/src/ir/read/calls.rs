@@ -5,8 +5,8 @@ use super::body::Body;
 use super::lexer::Kind;
 use super::{Result, is_reserved};
 use crate::ir::{
-    Access, AggregateType, Args, BinaryOp, CallSite, Callee, FixedOp, Flags, InlineAsm, Intrinsic, Op, Signature, Type,
-    UnaryOp, Value, spelling,
+    Access, AggregateType, Args, BinaryOp, CallSite, Callee, Flags, InlineAsm, Intrinsic, Op, Signature, Type, UnaryOp,
+    Value, spelling,
 };
 
 /// A call as it is written.
@@ -147,7 +147,7 @@ impl Body<'_, '_> {
             Some(("load", "if")) => Op::LoadIf(access),
             Some(("store", "if")) => Op::StoreIf(access),
             None if name == "splat" => Op::Splat,
-            _ => Op::Fixed(FixedOp::from_name(name)?),
+            _ => return None,
         };
         Some(self.out().emit_with(op, call.site.signature.result.ty, &call.args, call.flags))
     }

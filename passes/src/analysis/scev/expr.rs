@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use hexweave_mir::cfg::Block;
 use hexweave_mir::ir::{BinaryOp, Value, sign_extend, zero_extend};
-use hexweave_mir::trip_count;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::RefCell;
@@ -286,11 +286,11 @@ impl<'a> Expr<'a> {
         })
     }
 
-    /// Any operation of [`trip_count::Arithmetic`]. The second operand of `LShr` is a constant, that of `And` a
+    /// Any operation of [`Arithmetic`](hexweave_mir::trip_count::Arithmetic). The second operand of `LShr` is a constant, that of `And` a
     /// constant mask of low bits, and a divisor is never 0.
     pub fn binary(self, op: BinaryOp, other: Self) -> Self {
         let (bits, constants) = (self.bits(), self.as_constant().zip(other.as_constant()));
-        if let Some(number) = constants.and_then(|(a, b)| trip_count::evaluate(op, a, b, bits)) {
+        if let Some(number) = constants.and_then(|(a, b)| op.evaluate(a, b, bits)) {
             return self.constant(number);
         }
         match (op, other.as_constant().map(|number| zero_extend(number, bits))) {

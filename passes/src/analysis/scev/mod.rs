@@ -23,7 +23,7 @@ pub use bounds::{Guards, conjuncts};
 pub use counts::{Exit, LoopCount};
 pub use expand::{Expander, add_recurrence};
 pub use expr::{Arena, Expr, Kind, Term, Terms};
-pub use print::Printer;
+pub use print::{Printer, predicate_sign};
 pub use summary::{LoopSummary, summarize};
 
 use hexweave_mir::cfg::{Block, Loop, LoopForest};

@@ -12,6 +12,11 @@ pub struct Printer<'f> {
     pub module: &'f Module,
 }
 
+/// An unsigned comparison ends in `u`.
+pub fn predicate_sign(predicate: IntPredicate) -> &'static str {
+    ["==", "!=", "<", "<=", ">", ">=", "<u", "<=u", ">u", ">=u"][predicate as usize]
+}
+
 impl Printer<'_> {
     /// A value by its name or, if the input only numbers it, by how it is computed.
     pub fn value(self, value: Value) -> String {
@@ -57,12 +62,10 @@ impl Printer<'_> {
     }
 
     pub fn condition(self, condition: Condition<Expr>) -> String {
-        use IntPredicate::*;
-        let sign = ["==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">="][condition.predicate as usize];
-        if matches!(condition.predicate, Ult | Ule | Ugt | Uge) {
-            return format!("{} {sign} {} (unsigned)", self.unsigned(condition.a), self.unsigned(condition.b));
-        }
-        format!("{} {sign} {}", self.expr(condition.a), self.expr(condition.b))
+        let Condition { predicate, a, b } = condition;
+        let operand =
+            |expr| if predicate_sign(predicate).ends_with('u') { self.unsigned(expr) } else { self.expr(expr) };
+        format!("{} {} {}", operand(a), predicate_sign(predicate), operand(b))
     }
 
     /// Like [`Printer::expr`], but a constant is never negative.

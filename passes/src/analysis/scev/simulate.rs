@@ -1,7 +1,7 @@
 //! Counts a short loop that has no closed form, such as one that doubles its counter, by running it on constants.
 
 use super::{Scev, is_analyzable};
-use crate::scalar::simplify::evaluate;
+
 use hexweave_mir::cfg::Loop;
 use hexweave_mir::ir::{CastOp, Dfg, Op, Value, sign_extend, zero_extend};
 use smallvec::SmallVec;
@@ -20,7 +20,7 @@ fn number_within(dfg: &Dfg, value: Value, known: &dyn Fn(Value) -> Option<i64>, 
     let number = match (inst.op, known(value)) {
         _ if !is_analyzable(inst.ty) => return None,
         (_, Some(number)) | (Op::Const(number), _) => number,
-        (Op::Binary(op), _) => evaluate(op, arg(0)?, arg(1)?, bits)?,
+        (Op::Binary(op), _) => op.evaluate(arg(0)?, arg(1)?, bits)?,
         (Op::ICmp(predicate), _) => predicate.holds(arg(0)?, arg(1)?).into(),
         (Op::Select, _) => arg(if arg(0)? != 0 { 1 } else { 2 })?,
         (Op::Cast(CastOp::ZExt), _) => zero_extend(arg(0)?, dfg.ty(inst.args[0]).bits()) as i64,

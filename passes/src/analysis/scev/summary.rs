@@ -27,6 +27,27 @@ pub struct LoopSummary {
     pub evaluated: Option<String>,
 }
 
+impl LoopSummary {
+    /// A loop of which only its place is known.
+    pub fn unknown(header: Block, parent: Option<Block>, depth: u32) -> Self {
+        let (inductions, conditions) = (Vec::new(), Vec::new());
+        let [trip_count, at_most, why_unknown, evaluated] = [const { None }; 4];
+        Self {
+            header,
+            parent,
+            depth,
+            inductions,
+            trip_count,
+            conditions,
+            at_most,
+            why_unknown,
+            max_trips: None,
+            multiple: 1,
+            evaluated,
+        }
+    }
+}
+
 /// The loops of a function, each followed by those inside it. `given` holds values for named integers.
 pub fn summarize(function: &Function, module: &Module, given: &[(String, i64)]) -> Vec<LoopSummary> {
     let (arena, loops) = (Arena::new(), function.cfg.loops());

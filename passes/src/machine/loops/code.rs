@@ -5,7 +5,6 @@ use hexweave_mir::ir::{BinaryOp, IntPredicate, zero_extend};
 use hexweave_mir::machine::{MachineFunction, MachineInst, Reg};
 use hexweave_mir::target::Target;
 use hexweave_mir::target::loops::{Computation, Input};
-use hexweave_mir::trip_count::evaluate;
 
 /// Each round of Newton's method doubles the bits of a reciprocal that are right, from one to a word's.
 const NEWTON_ROUNDS: u32 = 5;
@@ -44,7 +43,7 @@ impl<'a> Code<'a> {
     pub fn binary(&mut self, op: BinaryOp, a: Input, b: Input) -> Input {
         match (op, a, b) {
             (_, Input::Constant(a), Input::Constant(b))
-                if let Some(number) = evaluate(op, a, b, if self.wide { 64 } else { 32 }) =>
+                if let Some(number) = op.evaluate(a, b, if self.wide { 64 } else { 32 }) =>
             {
                 Input::Constant(number)
             }

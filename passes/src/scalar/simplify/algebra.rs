@@ -5,24 +5,6 @@ use crate::analysis::scev::is_analyzable;
 use hexweave_mir::ir::BinaryOp::{self, *};
 use hexweave_mir::ir::{CastOp, Flags, Inst, IntPredicate, Op, Type, UnaryOp, Value, sign_extend, zero_extend};
 use hexweave_mir::range::Range;
-use hexweave_mir::trip_count;
-
-/// An integer operation on sign-extended constants, unless it traps or gives poison.
-pub fn evaluate(op: BinaryOp, a: i64, b: i64, bits: u32) -> Option<i64> {
-    let amount = Some(zero_extend(b, bits)).filter(|&amount| amount < bits.into());
-    match op {
-        Or => Some(a | b),
-        Xor => Some(a ^ b),
-        Shl => Some(a << amount?),
-        AShr => Some(a >> amount?),
-        SDiv => a.checked_div(b),
-        SRem => a.checked_rem(b),
-        SAddSat | SSubSat | UAddSat | USubSat => {
-            Range::constant(a, bits).binary(op, Range::constant(b, bits), Flags::empty()).as_constant()
-        }
-        _ => trip_count::evaluate(op, a, b, bits),
-    }
-}
 
 impl Numbering<'_> {
     /// A simpler value for a pure instruction. It may also bring the instruction's operands into order.
@@ -57,10 +39,9 @@ impl Numbering<'_> {
                 }
             }
             Op::Cast(cast) => self.fold_cast(cast, first, ty),
-            Op::Unary(UnaryOp::Freeze) => self.dfg.as_const(first).map(|_| first),
-            Op::Unary(UnaryOp::Abs) => match self.dfg.as_const(first) {
-                Some(number) => Some(self.dfg.int(ty, number.wrapping_abs())),
-                None => self.range(first).is_non_negative().then_some(first),
+            Op::Unary(unary) => match self.dfg.as_const(first) {
+                Some(number) => Some(self.dfg.int(ty, unary.evaluate(number, ty.bits()))),
+                None => (unary == UnaryOp::Abs && self.range(first).is_non_negative()).then_some(first),
             },
             Op::PtrAdd(scale) => self.fold_offset(first, self.dfg[value].args[1], scale, flags),
             _ => None,
@@ -112,7 +93,7 @@ impl Numbering<'_> {
     fn fold_with_constant(&mut self, op: BinaryOp, a: Value, number: i64, flags: Flags) -> Option<Value> {
         let (ty, bits, none) = (self.dfg.ty(a), self.dfg.ty(a).bits(), Flags::empty());
         if let Some(known) = self.dfg.as_const(a) {
-            return evaluate(op, known, number, bits).map(|result| self.dfg.int(ty, result));
+            return op.evaluate(known, number, bits).map(|result| self.dfg.int(ty, result));
         }
         let unsigned = zero_extend(number, bits);
         match (op, number) {
@@ -148,7 +129,7 @@ impl Numbering<'_> {
                 Some(self.binary(Sub, sum, x))
             }
             (Mul | And | Or | Xor | SMin | SMax | UMin | UMax, Some((x, first))) => {
-                Some(self.binary_const(op, x, evaluate(op, first, number, bits)?, none))
+                Some(self.binary_const(op, x, op.evaluate(first, number, bits)?, none))
             }
             (Shl | LShr | AShr, Some((x, first))) if (0..i64::from(bits) - number).contains(&first) => {
                 Some(self.binary_const(op, x, first + number, flags & self.dfg[a].flags))
@@ -156,7 +137,7 @@ impl Numbering<'_> {
             (Shl | LShr, None) => {
                 let (x, _) =
                     self.with_constant(a, if op == Shl { LShr } else { Shl }).filter(|pair| pair.1 == number)?;
-                Some(self.binary_const(And, x, evaluate(op, -1, number, bits)?, none))
+                Some(self.binary_const(And, x, op.evaluate(-1, number, bits)?, none))
             }
             (Mul, None) if number > 0 && unsigned.is_power_of_two() => {
                 Some(self.binary_const(Shl, a, unsigned.ilog2().into(), flags))

@@ -9,7 +9,6 @@ mod conditions;
 mod memory;
 mod numbering;
 
-pub use algebra::evaluate;
 pub use blocks::simplify_blocks;
 
 use super::dead_code::remove_dead_code;
