@@ -46,7 +46,8 @@ def draw_call(nest: Nest, draws: random.Random) -> Call | None:
             abutting = [footprint[host].stop - footprint[guest].start - gap for gap in (0, 1)]
             hosts[guest] = (host, draws.choice([0, 0, 1, -1, 2, -3, 4, -8, 31, -64, sizes["m"], *abutting]))
     placement = draws.choice(["aligned", "unaligned", "unaligned", "at page start", "at page end", "at page end"])
-    pointers, regions = {}, {}
+    pointers: dict[str, int] = {}
+    regions: dict[str, list[int]] = {}
     for page, host in enumerate(ARRAYS):
         width, ctype = element_bytes(nest.types[host]), nest.types[host]
         shifts = {array: shift for array, (owner, shift) in hosts.items() if owner == host}

@@ -12,6 +12,7 @@
 
 pub mod command;
 mod driver;
+mod html;
 mod internal_error;
 pub mod loops;
 pub mod pipeline;

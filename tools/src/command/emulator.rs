@@ -96,6 +96,8 @@ fn read_trace(mut trace: PipeReader, meter: &mut Meter) -> io::Result<()> {
 
 pub struct Emulator<'a> {
     pub runtime: &'a Runtime,
+    /// What the program sees as its own name.
+    pub name: &'a Path,
     pub arguments: &'a [std::ffi::OsString],
     pub predictions: &'a [Prediction],
 }
@@ -103,7 +105,7 @@ pub struct Emulator<'a> {
 impl Emulator<'_> {
     pub fn command(&self, options: &[&Path], program: &Path) -> Result<Command> {
         let mut qemu = QEMU.command()?;
-        qemu.args(options).arg("--").arg(program).args(self.arguments);
+        qemu.arg("-0").arg(self.name).args(options).arg("--").arg(program).args(self.arguments);
         Ok(qemu)
     }
 

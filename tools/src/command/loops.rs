@@ -7,6 +7,7 @@ use super::flags::CodeFlags;
 use super::input::{FrontEnd, Input};
 use super::output;
 use crate::Driver;
+use crate::html::{self, Source};
 use crate::loops::{self, Query};
 
 /// Show each loop's trip count, and what the compiler made of it
@@ -14,7 +15,8 @@ use crate::loops::{self, Query};
 #[command(after_help = "Examples:
   hexweave loops fir.c
   hexweave loops fir.c --function fir --at n=100,taps=8
-  hexweave loops fir.ll --json")]
+  hexweave loops fir.ll --json
+  hexweave loops fir.c --html fir.html")]
 pub struct Arguments {
     /// A .c file, LLVM IR text for any processor, a .bc file, machine IR, or - for standard input
     input: PathBuf,
@@ -30,6 +32,9 @@ pub struct Arguments {
     /// Print an array with one object for each loop
     #[arg(long)]
     json: bool,
+    /// Write a page with the source, the control-flow graph and the schedules to this file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "output"])]
+    html: Option<PathBuf>,
     /// Only analyse the loops; do not compile them
     #[arg(long)]
     counts_only: bool,
@@ -53,8 +58,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let query =
         Query { functions: arguments.function.clone(), at: arguments.at.clone(), counts_only: arguments.counts_only };
     let program = Driver::new(&settings).map_err(Error::new)?.read(&input.text, true);
-    let report = program.and_then(|program| loops::report(&program, &settings, &query));
-    let report = report.map_err(|diagnostic| input.error(&diagnostic))?;
+    let program = program.map_err(|diagnostic| input.error(&diagnostic))?;
+    let report = loops::report(&program, &settings, &query).map_err(|diagnostic| input.error(&diagnostic))?;
+    if let Some(path) = &arguments.html {
+        let is_c = arguments.input.extension() == Some("c".as_ref());
+        let source = if is_c { Source::C } else { Source::Ir { name: &input.name, text: &input.text } };
+        let page = html::page(&arguments.input.to_string_lossy(), &program, &report, source);
+        return output::write(Some(path), page.as_bytes());
+    }
     let text = if arguments.json { loops::to_json(&report) } else { loops::to_text(&report) };
     output::write(arguments.output.as_deref(), text.as_bytes())
 }

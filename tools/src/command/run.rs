@@ -139,7 +139,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         fs::copy(&program, path).map_err(|cause| Error::about(path, cause))?;
     }
 
-    let emulator = Emulator { runtime: &runtime, arguments: &arguments.arguments, predictions: &build.predictions };
+    let emulator = Emulator {
+        runtime: &runtime,
+        name: &arguments.files[0],
+        arguments: &arguments.arguments,
+        predictions: &build.predictions,
+    };
     if arguments.no_profile {
         return toolchain::status(&mut emulator.command(&[], &program)?).map(toolchain::exit_code);
     }

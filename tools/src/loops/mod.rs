@@ -5,7 +5,7 @@ mod machine;
 mod text;
 
 pub use json::to_json;
-pub use text::{rows, to_text};
+pub use text::{role_name, rows, to_text};
 
 use hexweave_mir::cfg::Block;
 use hexweave_mir::diagnostic::Diagnostic;
