@@ -67,6 +67,8 @@ const CANONICAL_LOOPS: Pass = pass(
 );
 const HOIST: Pass = pass("hoist", Optimizing, Ssa(passes::scalar::hoist::run), "move invariant code out of loops");
 
+const UNSWITCH: Pass = pass("unswitch", Optimizing, Ssa(passes::loops::unswitch::run), "move invariant branches out of loops, and delete idle loops");
+
 /// The pipeline. A comment gives the reason for a pass's place where the order matters.
 #[rustfmt::skip]
 pub const PASSES: &[Pass] = &[
@@ -80,6 +82,8 @@ pub const PASSES: &[Pass] = &[
     SIMPLIFY,
     CANONICAL_LOOPS,
 
+    UNSWITCH,
+
     // Versioning proves arrays apart, which hoisting and promotion then use.
     pass("version", ForSpeed, Ssa(passes::loops::version::hoisting::run), "test at run time that arrays are apart, so that loads can be hoisted"),
     SIMPLIFY,
@@ -92,6 +96,8 @@ pub const PASSES: &[Pass] = &[
     SIMPLIFY,
     CANONICAL_LOOPS,
 
+    pass("plan-nests", Optimizing, Ssa(passes::loops::plan::run), "unroll short loops fully, and exchange and jam loops"),
+
     // The vectorizer wants the jammed copies cleaned up, and cannot widen the machine operations of scalar idioms.
     pass("vectorize", ForSpeed, Ssa(passes::vector::run), "run neighbouring iterations in the lanes of pairs or HVX vectors"),
     pass("fixed-point", Optimizing, Ssa(passes::vector::scalar_idioms::run), "use fixed-point instructions in scalar code"),
@@ -101,7 +107,11 @@ pub const PASSES: &[Pass] = &[
     SIMPLIFY,
     CANONICAL_LOOPS,
     HOIST,
+    UNSWITCH,
+    pass("carry", ForSpeed, Ssa(passes::loops::carry::run), "keep loaded and stored values in registers for later trips"),
     pass("reassociate", Optimizing, Ssa(passes::scalar::reassociate::run), "regroup integer sums to shorten recurrences"),
+
+    pass("unroll", Optimizing, Ssa(passes::loops::plan::unroll_innermost), "unroll innermost loops to fill their last packet"),
 
     // Memory facts are recorded before strength reduction hides the subscripts.
     pass("memory-facts", Optimizing, Ssa(passes::analysis::scop::record_memory_facts), "record dependence distances for the schedulers"),

@@ -1,0 +1,138 @@
+//! Prices a nest, as it stands or jammed, from the scheduler's bounds on slots, recurrences and registers.
+//!
+//! Counters and addresses cost nothing where a hardware loop and post-increments will replace them.
+
+mod body;
+mod measure;
+
+use cranelift_entity::SecondaryMap;
+use hexweave_mir::cfg::{Block, Loop};
+use hexweave_mir::context::Context;
+use hexweave_mir::ir::Value;
+use hexweave_mir::target::Target;
+
+use crate::analysis::scev::Scev;
+use body::Body;
+pub use body::MAX_CARRY;
+
+/// The most loops that one nest may have to be priced.
+pub const MAX_LOOPS: usize = 8;
+/// The trip counts that stand for one that is not known: two long ones and two short ones.
+const SAMPLES: [u32; 4] = [32, 61, 6, 11];
+/// What short runs and code size weigh in a score, where long runs weigh 1.
+const SHORT_WEIGHT: f32 = 0.5;
+const SIZE_WEIGHT: f32 = 0.12;
+/// The cycles and instructions that it takes to split a count between a jammed loop and its remainder.
+const SPLIT_CYCLES: f32 = 4.0;
+const SPLIT_SIZE: f32 = 8.0;
+/// What the function around a nest is taken to cost.
+const BASE_CYCLES: f32 = 8.0;
+const BASE_SIZE: f32 = 16.0;
+
+/// How many trips of each loop of a nest run at once.
+pub type Factors = [u8; MAX_LOOPS];
+pub const ROLLED: Factors = [1; MAX_LOOPS];
+
+/// One run of a loop.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Price {
+    /// For each of the sample trip counts.
+    cycles: [f32; 4],
+    /// Machine instructions.
+    pub size: f32,
+}
+
+impl Price {
+    pub fn long_cycles(&self) -> f32 {
+        (self.cycles[0] * self.cycles[1]).sqrt()
+    }
+
+    /// Lower is better. `heat` is 1 for a loop that does most of the work, and less for one that seldom runs.
+    pub fn score(&self, heat: f32) -> f32 {
+        let [long, longer, short, less_short] = self.cycles.map(|cycles| (cycles + BASE_CYCLES).ln() / 2.0);
+        heat * (long + longer + SHORT_WEIGHT * (short + less_short)) + SIZE_WEIGHT * (self.size + BASE_SIZE).ln()
+    }
+
+    pub fn with_cycles_added(self, added: f32) -> Self {
+        Self { cycles: self.cycles.map(|cycles| cycles + added), size: self.size + 2.0 * added }
+    }
+}
+
+/// A loop and those inside it, each before its children.
+pub struct Nest<'t> {
+    target: &'t dyn Target,
+    bodies: Vec<Body>,
+}
+
+impl<'t> Nest<'t> {
+    /// `uses` is [`Dfg::use_counts`](hexweave_mir::ir::Dfg::use_counts). None if there are too many loops.
+    pub fn new(scev: &mut Scev, context: &Context<'t>, uses: &SecondaryMap<Value, u32>, root: Loop) -> Option<Self> {
+        Some(Self { target: context.target, bodies: measure::bodies(scev, context, uses, root)? })
+    }
+
+    /// Each loop with the position of its parent.
+    pub fn loops(&self) -> impl Iterator<Item = (Loop, Option<usize>)> + '_ {
+        self.bodies.iter().map(|body| (body.id, body.parent))
+    }
+
+    /// The cycles of one trip of a rolled loop, without the loops inside it.
+    pub fn trip_cycles(&self, header: Block) -> Option<f32> {
+        let index = self.bodies.iter().position(|body| body.header == header)?;
+        Some(self.trip(index, ROLLED).cycles)
+    }
+
+    /// Whether an innermost loop is held back by what one trip hands to the next.
+    pub fn is_bound_by_recurrence(&self, index: usize) -> bool {
+        self.bodies[index].recurrence > self.bodies[index].demand_cycles().ceil()
+    }
+
+    /// Whether an innermost loop is better off keeping loaded values for later trips.
+    pub fn should_carry(&self, index: usize) -> bool {
+        self.trip(index, ROLLED).carries
+    }
+
+    /// Whether an innermost loop, unrolled by this factor, needs several accumulators for a sum.
+    pub fn should_split(&self, index: usize, factors: Factors) -> bool {
+        self.bodies[index].accumulation * f32::from(factors[index]) > self.trip(index, factors).cycles
+    }
+
+    /// One run of the outermost loop. None if a loop would run out of registers.
+    pub fn price(&self, factors: Factors) -> Option<Price> {
+        self.price_from(0, factors, factors != ROLLED)
+    }
+
+    fn trip(&self, index: usize, factors: Factors) -> body::Trip {
+        let is_innermost = self.bodies.get(index + 1).is_none_or(|next| next.parent != Some(index));
+        self.bodies[index].trip(self.target, index, factors, is_innermost)
+    }
+
+    /// One trip of a loop with the loops inside it, and the cycles of entering and leaving it.
+    fn whole_trip(&self, index: usize, factors: Factors, must_fit: bool) -> Option<(Price, f32)> {
+        let trip = Some(self.trip(index, factors)).filter(|trip| trip.fits || !must_fit || factors == ROLLED)?;
+        let mut price = Price { cycles: [trip.cycles; 4], size: trip.size };
+        for child in (index..self.bodies.len()).filter(|&child| self.bodies[child].parent == Some(index)) {
+            let inner = self.price_from(child, factors, must_fit)?;
+            price = Price { cycles: std::array::from_fn(|at| price.cycles[at] + inner.cycles[at]), size: price.size + inner.size };
+        }
+        Some((price, trip.entry))
+    }
+
+    fn price_from(&self, index: usize, factors: Factors, must_fit: bool) -> Option<Price> {
+        let (body, factor) = (&self.bodies[index], u32::from(factors[index]));
+        let trips = SAMPLES.map(|sample| body.trips.unwrap_or(sample.min(body.max_trips)));
+        let runs = |(trip, entry): (Price, f32), count: &dyn Fn(u32) -> u32| {
+            let cycles = |at: usize| if count(trips[at]) == 0 { 0.0 } else { entry + count(trips[at]) as f32 * trip.cycles[at] };
+            Price { cycles: std::array::from_fn(cycles), size: trip.size }
+        };
+        let main = runs(self.whole_trip(index, factors, must_fit)?, &|trips| trips / factor);
+        if body.trip_multiple.is_multiple_of(factor) {
+            return Some(main);
+        }
+        let mut rolled = factors;
+        rolled[index] = 1;
+        let rest = runs(self.whole_trip(index, rolled, must_fit)?, &|trips| trips % factor);
+        let split = if body.trips.is_some() { 0.0 } else { SPLIT_CYCLES + if factor.is_power_of_two() { 0.0 } else { 3.0 } };
+        let cycles = std::array::from_fn(|at| main.cycles[at] + rest.cycles[at] + split);
+        Some(Price { cycles, size: main.size + rest.size + SPLIT_SIZE })
+    }
+}
