@@ -2,7 +2,8 @@
 
 use crate::isa::op;
 use cranelift_entity::SecondaryMap;
-use hexweave_mir::ir::{BinaryOp, CastOp, Dfg, Op, Type, UnaryOp, Value};
+use hexweave_mir::ir::{BinaryOp, CastOp, Dfg, Flags, Op, Type, UnaryOp, Value};
+use hexweave_mir::range;
 
 /// The least and the greatest content of a register or pair, read as signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,32 +80,10 @@ impl Ranges {
     }
 }
 
-/// The range of the exact result, which the caller discards if it could wrap.
+/// No promise is trusted, and no variable shift: what is poison in the IR is some number in a register.
 fn binary(kind: BinaryOp, a: Range, b: Range, bits: u32) -> Option<Range> {
-    use BinaryOp::*;
-    let span = |least, most| Some(Range { least, most });
-    let amount = (b.least == b.most && (0..i64::from(bits).min(63)).contains(&b.least)).then_some(b.least);
-    let (a_is_natural, b_is_natural) = (a.least >= 0, b.least >= 0);
-    let joined = a.join(b);
-    // The ones below the sign bits that both share.
-    let magnitude = (u64::MAX.unbounded_shr(((!joined.least).max(0) | joined.most.max(0)).leading_zeros())) as i64;
-    match kind {
-        Add => span(a.least.checked_add(b.least)?, a.most.checked_add(b.most)?),
-        Sub => span(a.least.checked_sub(b.most)?, a.most.checked_sub(b.least)?),
-        Mul => {
-            let corners = [(a.least, b.least), (a.least, b.most), (a.most, b.least), (a.most, b.most)];
-            let products = corners.map(|(x, y)| x.checked_mul(y).map(|product| Range { least: product, most: product }));
-            products.into_iter().reduce(|x, y| Some(x?.join(y?)))?
-        }
-        Shl => span(a.least.checked_mul(1 << amount?)?, a.most.checked_mul(1 << amount?)?),
-        LShr if !a_is_natural => amount.filter(|&amount| amount > 0).map(|amount| Range::of_width(bits - amount as u32, false)),
-        AShr | LShr => amount.map(|amount| Range { least: a.least >> amount, most: a.most >> amount }),
-        And | UMin if a_is_natural && b_is_natural => span(0, a.most.min(b.most)),
-        And | UMin if a_is_natural || b_is_natural => span(0, if a_is_natural { a.most } else { b.most }),
-        And | Or | Xor => span(if joined.least < 0 { !magnitude } else { 0 }, magnitude),
-        SMin => span(joined.least, a.most.min(b.most)),
-        SMax => span(a.least.max(b.least), joined.most),
-        UMin | UMax => Some(joined),
-        _ => None,
-    }
+    let is_shift = matches!(kind, BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr);
+    let is_defined = !is_shift || b.least == b.most && (0..bits.into()).contains(&b.least);
+    let [a, b] = [a, b].map(|each| range::Range::wrapping((each.least.into(), each.most.into()), bits));
+    is_defined.then(|| a.binary(kind, b, Flags::empty())).map(|result| Range { least: result.min, most: result.max })
 }
