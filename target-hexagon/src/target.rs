@@ -89,6 +89,10 @@ fn environment(triple: &str) -> Result<Environment, Diagnostic> {
 }
 
 impl hexweave_mir::target::Target for Hexagon {
+    fn vector_bytes(&self) -> Option<u32> {
+        self.hvx.map(|_| crate::abi::VECTOR_BYTES)
+    }
+
     fn info(&self) -> &'static hexweave_mir::machine::TargetInfo {
         &crate::isa::INFO
     }

@@ -44,7 +44,11 @@ const PROMOTED: [&str; 9] = ["int", "int", "void *", "long long", "double", "s3"
 const OTHERS: [&str; 9] = ["float", "_Complex float", "_Complex double", "s1", "s9", "s12", "s200", "v4", "v32"];
 
 fn make(ty: &str, name: &str) -> String {
-    if NARROW.contains(&ty) { format!("{ty} {name} = any() >> 3;") } else { format!("{ty} {name}; fill(&{name}, sizeof {name});") }
+    if NARROW.contains(&ty) {
+        format!("{ty} {name} = any() >> 3;")
+    } else {
+        format!("{ty} {name}; fill(&{name}, sizeof {name});")
+    }
 }
 
 /// A narrow value is seen as an `int`, so that a missing extension shows.
@@ -57,7 +61,9 @@ fn signatures(seed: u64, count: usize, types: &[&str]) -> [String; 2] {
     let (mut rng, mut callers, mut callees) = (Rng::with_seed(seed), PRELUDE.to_owned(), PRELUDE.to_owned());
     for index in 0..count {
         let unnamed = if rng.u8(..3) == 0 { rng.usize(1..9) } else { 0 };
-        let mut all: Vec<&str> = (0..rng.usize(..if types.contains(&"vector") { 24 } else { 11 })).map(|_| types[rng.usize(..types.len())]).collect();
+        let mut all: Vec<&str> = (0..rng.usize(..if types.contains(&"vector") { 24 } else { 11 }))
+            .map(|_| types[rng.usize(..types.len())])
+            .collect();
         all.extend((unnamed > 0).then_some("int"));
         let (named, result) = (all.len(), types[rng.usize(..types.len())]);
         all.extend((0..unnamed).map(|_| PROMOTED[rng.usize(..PROMOTED.len())]));
@@ -69,22 +75,34 @@ fn signatures(seed: u64, count: usize, types: &[&str]) -> [String; 2] {
         writeln!(callees, "{result} f{index}({list}) {{").unwrap();
         for (position, (ty, name)) in all.iter().zip(&names).enumerate() {
             if position == named {
-                writeln!(callees, "va_list first, rest; va_start(first, {}); va_copy(rest, first);", names[named - 1]).unwrap();
+                writeln!(callees, "va_list first, rest; va_start(first, {}); va_copy(rest, first);", names[named - 1])
+                    .unwrap();
             }
-            writeln!(callees, "{}", observe(ty, &if position < named { name.clone() } else { format!("va_arg(rest, {ty})") })).unwrap();
+            writeln!(
+                callees,
+                "{}",
+                observe(ty, &if position < named { name.clone() } else { format!("va_arg(rest, {ty})") })
+            )
+            .unwrap();
         }
         writeln!(callees, "{} return result; }}", make(result, "result")).unwrap();
 
         // Some calls go through a pointer, and some through a function that only passes its arguments on.
         let arguments = names.join(", ");
-        writeln!(callers, "{result} f{index}({list}), (*volatile pointer{index})({list}) = f{index};").unwrap();
+        writeln!(callers, "{result} f{index}({list}); {result} (*volatile pointer{index})({list}) = f{index};")
+            .unwrap();
         let mut callee = format!("{}{index}", if rng.u8(..4) == 0 { "pointer" } else { "f" });
         if unnamed == 0 && rng.bool() {
-            writeln!(callers, "__attribute__((noinline)) {result} relay{index}({list}) {{ return {callee}({arguments}); }}").unwrap();
+            writeln!(
+                callers,
+                "__attribute__((noinline)) {result} relay{index}({list}) {{ return {callee}({arguments}); }}"
+            )
+            .unwrap();
             callee = format!("relay{index}");
         }
         let made: String = all.iter().zip(&names).map(|(ty, name)| make(ty, name)).collect();
-        writeln!(callers, "void call{index}(void) {{ {made} {} }}", observe(result, &format!("{callee}({arguments})"))).unwrap();
+        writeln!(callers, "void call{index}(void) {{ {made} {} }}", observe(result, &format!("{callee}({arguments})")))
+            .unwrap();
     }
     let table: String = (0..count).map(|index| format!("call{index}, ")).collect();
     writeln!(callers, "void (*const callers[])(void) = {{ {table}0 }};").unwrap();
@@ -94,7 +112,8 @@ fn signatures(seed: u64, count: usize, types: &[&str]) -> [String; 2] {
 fn check_both_directions(sources: [String; 2], flags: &[&str]) {
     let scratch = Scratch::new();
     let driver = scratch.clang_object("driver", DRIVER, &["-O1"]);
-    let theirs = [0, 1].map(|side| scratch.clang_object(&format!("theirs{side}"), &sources[side], &[flags, &["-O1"]].concat()));
+    let theirs =
+        [0, 1].map(|side| scratch.clang_object(&format!("theirs{side}"), &sources[side], &[flags, &["-O1"]].concat()));
     let expected = scratch.link_and_run(&[driver.clone(), theirs[0].clone(), theirs[1].clone()]);
     for side in 0..2 {
         let ours = scratch.hexweave_object("ours", &c_to_ir(&sources[side], &[flags, &["-O1"]].concat()), &[]);
@@ -109,7 +128,10 @@ fn random_signatures_on_musl() {
 
 #[test]
 fn random_signatures_on_bare_metal() {
-    check_both_directions(signatures(2, 50, &[&NARROW[..], &PROMOTED, &OTHERS].concat()), &["--target=hexagon-unknown-elf"]);
+    check_both_directions(
+        signatures(2, 50, &[&NARROW[..], &PROMOTED, &OTHERS].concat()),
+        &["--target=hexagon-unknown-elf"],
+    );
 }
 
 #[test]
@@ -133,8 +155,10 @@ fn frames_and_control_flow_match_clang() {
 #[test]
 fn shared_object_has_no_text_relocations() {
     let scratch = Scratch::new();
-    let source = program("frames.c") + "extern __thread int theirs; __thread int ours; int sum(void) { return theirs + ours; }";
-    let (object, library) = (scratch.hexweave_object("ours", &c_to_ir(&source, &["-O2", "-fPIC"]), &[]), scratch.path("ours.so"));
+    let source =
+        program("frames.c") + "extern __thread int theirs; __thread int ours; int sum(void) { return theirs + ours; }";
+    let (object, library) =
+        (scratch.hexweave_object("ours", &c_to_ir(&source, &["-O2", "-fPIC"]), &[]), scratch.path("ours.so"));
     run(Command::new("ld.lld-22").args(["-shared", "-z", "text"]).arg(object).arg("-o").arg(&library));
     let dynamic = run(Command::new("llvm-readelf-22").args(["--dynamic", "--relocs"]).arg(library));
     assert!(!dynamic.contains("TEXTREL"), "{dynamic}");

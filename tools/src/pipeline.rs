@@ -73,6 +73,13 @@ const UNSWITCH: Pass = pass("unswitch", Optimizing, Ssa(passes::loops::unswitch:
 #[rustfmt::skip]
 pub const PASSES: &[Pass] = &[
     // Legalization comes first, so that no later pass meets an aggregate or a wide integer.
+    pass("legalize-signatures", Always, Ssa(passes::legalize::signatures::run), "pass and return odd types in pieces"),
+    pass("legalize-aggregates", Always, Ssa(passes::legalize::aggregates::run), "replace struct and array values by their fields"),
+    pass("stack-slots", Optimizing, Ssa(passes::legalize::stack_slots::run), "promote stack slots to values"),
+    // The target takes the vector operations that it has before the others are split into lanes.
+    pass("lower-intrinsics", Always, TargetSsa(select::lower_intrinsics), "turn Hexagon intrinsics and packed arithmetic into machine operations"),
+    pass("legalize-vectors", Always, Ssa(passes::legalize::vectors::run), "compute other vector operations lane by lane"),
+    pass("legalize-integers", Always, Ssa(passes::legalize::integers::run), "compute integers of unusual widths in words"),
 
     // Branchy loop bodies become one block before any loop is analysed.
     SIMPLIFY,
@@ -102,8 +109,7 @@ pub const PASSES: &[Pass] = &[
     pass("vectorize", ForSpeed, Ssa(passes::vector::run), "run neighbouring iterations in the lanes of pairs or HVX vectors"),
     pass("fixed-point", Optimizing, Ssa(passes::vector::scalar_idioms::run), "use fixed-point instructions in scalar code"),
 
-    // Vectors and intrinsics become the target's operations while value numbering can still share them.
-    pass("lower-intrinsics", Always, TargetSsa(select::lower_intrinsics), "turn Hexagon intrinsics into machine operations"),
+    // Vectors have become the target's operations while value numbering can still share them.
     SIMPLIFY,
     CANONICAL_LOOPS,
     HOIST,

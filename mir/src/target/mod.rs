@@ -13,4 +13,9 @@ pub trait Target:
     costs::Costs + loops::LoopHooks + packets::PacketRules + registers::RegisterHooks + vectors::VectorHooks + Sync
 {
     fn info(&self) -> &'static TargetInfo;
+
+    /// The size of the registers that hold vectors of more than 8 bytes, singly or in pairs.
+    fn vector_bytes(&self) -> Option<u32> {
+        None
+    }
 }

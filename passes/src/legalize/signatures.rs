@@ -44,11 +44,14 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
             b.loc = inst.loc;
             match inst.op {
                 Op::Call(call) if is_odd_call(&b.dfg.calls[call]) => {
-                    let new = convention.call(&mut b, b.dfg.calls[call].clone(), &inst.args, &mut slots);
+                    let site = b.dfg.calls[call].clone();
+                    let new = convention.call(&mut b, site, &inst.args, &mut slots);
                     b.dfg.replace(value, new);
                     continue;
                 }
-                Op::Return if !convention.holds(result.ty) => b.dfg[value].args = convention.give(&mut b, inst.args[0], &result, hidden),
+                Op::Return if !convention.holds(result.ty) => {
+                    b.dfg[value].args = convention.give(&mut b, inst.args[0], &result, hidden)
+                }
                 _ => {}
             }
             b.keep(value);
@@ -94,7 +97,11 @@ impl Convention<'_> {
     }
 
     fn piece_types(&self, ty: Type) -> Vec<Type> {
-        if self.holds(ty) { vec![ty] } else { self.fields(ty).into_iter().flat_map(|field| self.piece_types(field)).collect() }
+        if self.holds(ty) {
+            vec![ty]
+        } else {
+            self.fields(ty).into_iter().flat_map(|field| self.piece_types(field)).collect()
+        }
     }
 
     fn take_apart(&self, b: &mut Builder, value: Value, signed: bool, pieces: &mut Parts) {
@@ -154,7 +161,11 @@ impl Convention<'_> {
         };
         let named = |count| hidden.iter().len() + old.params.iter().take(count).flat_map(pieces).count();
         let variadic_after = old.variadic_after.map(named);
-        Signature { params: hidden.into_iter().chain(old.params.iter().flat_map(pieces)).collect(), result, variadic_after }
+        Signature {
+            params: hidden.into_iter().chain(old.params.iter().flat_map(pieces)).collect(),
+            result,
+            variadic_after,
+        }
     }
 
     /// Changes the function's own signature, and returns its hidden parameter if it gets one.
@@ -168,7 +179,8 @@ impl Convention<'_> {
         let mut pieces = function.params.iter().copied();
         let hidden = has_hidden.then(|| pieces.next()).flatten();
         for param in old {
-            let whole = self.put_together(&mut b, b.dfg.ty(param), &mut pieces);
+            let ty = b.dfg.ty(param);
+            let whole = self.put_together(&mut b, ty, &mut pieces);
             b.dfg.replace(param, whole);
         }
         hidden
@@ -204,7 +216,10 @@ impl Convention<'_> {
         let is_hidden = matches!(passing, Passing::Memory);
         if is_hidden {
             let layout = self.0.module.layout_of(ty);
-            let (op, bytes) = (Op::Alloca { align_log2: layout.align.ilog2() as u8 }, b.int(Type::int(pointer.bits()), layout.size as i64));
+            let (op, bytes) = (
+                Op::Alloca { align_log2: layout.align.ilog2() as u8 },
+                b.int(Type::int(pointer.bits()), layout.size as i64),
+            );
             pieces.push(b.dfg.create(b.block, Inst::new(op, pointer, &[bytes])));
             slots.push(pieces[0]);
         }
@@ -213,7 +228,8 @@ impl Convention<'_> {
             self.take_apart(b, arg, signed, &mut pieces);
         }
         let signature = self.legal_signature(&site.signature);
-        let (tail, writes_memory, carrier) = (site.tail && !is_hidden, site.writes_memory || is_hidden, signature.result.ty);
+        let (tail, writes_memory, carrier) =
+            (site.tail && !is_hidden, site.writes_memory || is_hidden, signature.result.ty);
         let call = b.dfg.calls.push(CallSite { signature, tail, writes_memory, ..site });
         let result = b.emit(Op::Call(call), carrier, &pieces);
         let pieces: Parts = match passing {

@@ -18,8 +18,8 @@ use std::cell::Cell;
 const LANE_LIMIT: u32 = 4096;
 
 pub(super) fn fills_register(context: &Context, ty: Type) -> bool {
-    let in_unit = |bytes: u32| bytes > 8 && (ty.bytes() == bytes || ty.bytes() == 2 * bytes);
-    let has_size = matches!(ty.bits(), 32 | 64) || context.target.vector_units().iter().any(|unit| in_unit(unit.bytes));
+    let in_unit = |bytes: u32| ty.bytes() == bytes || ty.bytes() == 2 * bytes;
+    let has_size = matches!(ty.bits(), 32 | 64) || context.target.vector_bytes().is_some_and(in_unit);
     has_size && ty.lane_bits() >= 8 && ty.lane_bits().is_power_of_two()
 }
 
@@ -46,7 +46,8 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
     if values().next().is_none() {
         return Ok(());
     }
-    if let Some((_, inst)) = values().find(|(_, inst)| inst.ty.lanes() > LANE_LIMIT || inst.ty.bits() > u16::MAX.into()) {
+    if let Some((_, inst)) = values().find(|(_, inst)| inst.ty.lanes() > LANE_LIMIT || inst.ty.bits() > u16::MAX.into())
+    {
         let message = format!("a vector of more than {LANE_LIMIT} lanes or 8,191 bytes is not supported");
         return Err(Diagnostic::at(inst.loc.offset.max(function.loc.offset), message));
     }
@@ -63,12 +64,15 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
 
 /// The conditions that the target's operations make or take, and the moves that connect them.
 fn find_predicates(dfg: &Dfg) -> EntitySet<Value> {
-    let is_mask = |value: Value| dfg.ty(value).is_vector() && dfg.ty(value).lane_bits() == 1 && !dfg[value].op.is_constant();
+    let is_mask =
+        |value: Value| dfg.ty(value).is_vector() && dfg.ty(value).lane_bits() == 1 && !dfg[value].op.is_constant();
     let (mut found, mut work, mut links) = (EntitySet::new(), Vec::new(), Vec::new());
     for &value in dfg.blocks.values().flat_map(|block| &block.insts).filter(|&&value| is_mask(value)) {
         match dfg[value].op {
             Op::Machine(_) | Op::Call(_) | Op::ExtractField(_) => work.push(value),
-            Op::Phi | Op::Select | Op::Unary(UnaryOp::Freeze) => links.extend(dfg[value].args.iter().map(|&arg| (arg, value))),
+            Op::Phi | Op::Select | Op::Unary(UnaryOp::Freeze) => {
+                links.extend(dfg[value].args.iter().map(|&arg| (arg, value)))
+            }
             _ => {}
         }
     }
@@ -89,7 +93,8 @@ fn regroup(b: &mut Builder, lanes: &[Value], ty: Type) -> Parts {
         let sources = index * to / from..((index + 1) * to).div_ceil(from);
         let mut bits = None;
         for source in sources {
-            let (mut part, distance) = (to_bits(b, lanes[source as usize]), i64::from(source * from) - i64::from(index * to));
+            let (mut part, distance) =
+                (to_bits(b, lanes[source as usize]), i64::from(source * from) - i64::from(index * to));
             part = if distance < 0 { b.binary_const(BinaryOp::LShr, part, -distance) } else { part };
             part = b.resize(part, to, false);
             part = if distance > 0 { b.binary_const(BinaryOp::Shl, part, distance) } else { part };
@@ -126,7 +131,9 @@ impl Vectors<'_> {
             return lanes.clone();
         }
         if out.b.dfg[value].op.is_constant() {
-            return (0..ty.lanes() as usize).map(|index| self.constant_part(out.b.dfg, value, index, ty.lane_type())).collect();
+            return (0..ty.lanes() as usize)
+                .map(|index| self.constant_part(out.b.dfg, value, index, ty.lane_type()))
+                .collect();
         }
         if ty.bits() <= 64 {
             let bits = to_bits(&mut out.b, value);
@@ -155,14 +162,20 @@ impl Vectors<'_> {
     /// Repeats an access on each lane. `rest` are the lanes of its arguments after the address.
     fn access_lanes(&self, out: &mut Split, inst: &Inst, ty: Type, rest: &[Parts]) -> Parts {
         let result = if inst.op.is_store() { Type::Void } else { ty.lane_type() };
-        let lane = |index: u32| out.access_part(inst, (index * ty.lane_type().bytes()).into(), result, &across(rest, index));
+        let lane =
+            |index: u32| out.access_part(inst, (index * ty.lane_type().bytes()).into(), result, &across(rest, index));
         (0..ty.lanes()).map(lane).collect()
     }
 
     /// Whether an instruction only moves whole registers, or is the target's.
     fn can_stay(&self, dfg: &Dfg, value: Value, inst: &Inst) -> bool {
         let is_whole = |&value: &Value| self.stays_whole(dfg, value) || dfg[value].op.is_constant();
-        let is_register = |value: Value| dfg.ty(value).is_vector() || dfg.ty(value).bits() <= 64 || dfg.ty(inst.args[0]).lane_bits() > 64 || dfg[inst.args[0]].op == Op::ExtractLane;
+        let is_register = |value: Value| {
+            dfg.ty(value).is_vector()
+                || dfg.ty(value).bits() <= 64
+                || dfg.ty(inst.args[0]).lane_bits() > 64
+                || dfg[inst.args[0]].op == Op::ExtractLane
+        };
         let moves = match inst.op {
             Op::Load(_) | Op::Store(_) | Op::Call(_) | Op::Machine(_) | Op::Return | Op::ExtractField(_) => true,
             Op::Unary(UnaryOp::Freeze) => true,
@@ -198,13 +211,20 @@ impl Vectors<'_> {
                 let later = args[0].iter().enumerate().skip(1);
                 smallvec![later.fold(args[0][0], |found, (lane, &each)| pick(b, inst.args[1], lane, each, found))]
             }
-            Op::InsertLane => args[0].iter().enumerate().map(|(lane, &old)| pick(b, inst.args[2], lane, inst.args[1], old)).collect(),
+            Op::InsertLane => {
+                args[0].iter().enumerate().map(|(lane, &old)| pick(b, inst.args[2], lane, inst.args[1], old)).collect()
+            }
             Op::Shuffle(mask) => {
                 let (both, any) = ([&args[0][..], &args[1]].concat(), b.dfg.undef(lane_type));
                 b.dfg.masks[mask].iter().map(|&lane| both.get(lane as usize).copied().unwrap_or(any)).collect()
             }
             Op::Reduce(op) => {
-                smallvec![args[0][1..].iter().fold(args[0][0], |total, &lane| b.emit_with(Op::Binary(op), ty, &[total, lane], inst.flags))]
+                smallvec![args[0][1..].iter().fold(args[0][0], |total, &lane| b.emit_with(
+                    Op::Binary(op),
+                    ty,
+                    &[total, lane],
+                    inst.flags
+                ))]
             }
             op if op.access().is_some() => {
                 let accessed = if op.is_store() { b.dfg.ty(inst.args[1]) } else { ty };
@@ -221,8 +241,12 @@ impl Vectors<'_> {
                     _ => return Err("a masked access to lanes that are not whole bytes is not supported".to_owned()),
                 }
             }
-            Op::Machine(_) | Op::Call(_) => return Err("a vector of this type cannot be an operand or result here".to_owned()),
-            op if op.is_pure() => (0..ty.lanes()).map(|lane| b.emit_with(op, lane_type, &across(&args, lane), inst.flags)).collect(),
+            Op::Machine(_) | Op::Call(_) => {
+                return Err("a vector of this type cannot be an operand or result here".to_owned());
+            }
+            op if op.is_pure() => {
+                (0..ty.lanes()).map(|lane| b.emit_with(op, lane_type, &across(&args, lane), inst.flags)).collect()
+            }
             _ => return Err("this use of a vector is not supported".to_owned()),
         })
     }

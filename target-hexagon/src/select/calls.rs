@@ -102,7 +102,8 @@ impl<'a> Selector<'a> {
             let to = self.emit(op::A2_addi, args![SP, i64::from(offset)]);
             let arguments = [to, source, self.word_constant(bytes.into())];
             let mut operands = vec![self.runtime_callee("memcpy")];
-            operands.extend(arguments.into_iter().zip(0..).map(|(word, number)| fixed(word, Role::Use, reg::r(number))));
+            operands
+                .extend(arguments.into_iter().zip(0..).map(|(word, number)| fixed(word, Role::Use, reg::r(number))));
             return self.push(op::J2_call, &operands);
         }
         let load = |(at, size)| (at, size, self.emit(load_opcode(size, false), args![source, i64::from(at)]));
@@ -128,7 +129,10 @@ impl<'a> Selector<'a> {
             [result] => result == value && (own.ty != Type::I1 || own.extension == theirs.extension),
             _ => true,
         };
-        (call.must_tail || call.tail && self.level != OptLevel::None)
+        // A routine that touches no memory cannot see the frame.
+        let is_marked =
+            call.tail || matches!(call.callee, Callee::Runtime(_)) && !call.reads_memory && !call.writes_memory;
+        (call.must_tail || is_marked && self.level != OptLevel::None)
             && ret.op == Op::Return
             && is_passed_on
             && self.is_real_call(call)
@@ -166,7 +170,9 @@ impl<'a> Selector<'a> {
         for in_registers in [false, true] {
             for ((&arg, param), &location) in values.iter().zip(&call.signature.params).zip(&locations) {
                 match (location, param.by_value) {
-                    (Location::Register(place), _) if in_registers => operands.push(fixed(self.outgoing(arg, param), Role::Use, place)),
+                    (Location::Register(place), _) if in_registers => {
+                        operands.push(fixed(self.outgoing(arg, param), Role::Use, place))
+                    }
                     (Location::Stack(offset), Some(layout)) if !in_registers => self.copy_argument(offset, arg, layout),
                     (Location::Stack(offset), None) if !in_registers => {
                         let carrier = self.outgoing(arg, param);

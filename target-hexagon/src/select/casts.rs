@@ -55,9 +55,15 @@ impl Selector<'_> {
         match (inst.op, part, self.unextended(pair)) {
             (Op::Machine(Opcode::PAIR), ..) => self.reg(inst.args[usize::from(part == Part::High)]),
             (_, Part::Low, Some(word)) => self.reg(word),
-            (_, Part::High, _) if let Some((source, 32)) = self.with_constant(pair, Shl) => self.half_in_place(source, Part::Low),
-            (_, Part::Low, _) if let Some((source, 32)) = self.as_right_shift(pair) => self.half_in_place(source, Part::High),
-            (_, Part::Low, _) if let Some((source, 0xffff_ffff)) = self.with_constant(pair, And) => self.half_in_place(source, part),
+            (_, Part::High, _) if let Some((source, 32)) = self.with_constant(pair, Shl) => {
+                self.half_in_place(source, Part::Low)
+            }
+            (_, Part::Low, _) if let Some((source, 32)) = self.as_right_shift(pair) => {
+                self.half_in_place(source, Part::High)
+            }
+            (_, Part::Low, _) if let Some((source, 0xffff_ffff)) = self.with_constant(pair, And) => {
+                self.half_in_place(source, part)
+            }
             _ => part_of(self.reg(pair), part),
         }
     }
@@ -136,7 +142,9 @@ impl Selector<'_> {
         let (from_pair, to_pair) = (self.is_pair(source), self.is_pair(value));
         let opcodes = match kind {
             CastOp::Bitcast => return self.reg(source),
-            _ if to.is_vector() => return self.refuse("this vector conversion is not supported"),
+            _ if to.is_vector() || to.bits().max(self.dfg.ty(source).bits()) > 64 => {
+                return self.refuse("this conversion is not supported");
+            }
             CastOp::Trunc if to == Type::I1 => {
                 let shifted = self.with_constant(source, LShr).filter(|found| (0..32).contains(&found.1));
                 let (word, bit) = shifted.unwrap_or((source, 0));
@@ -146,8 +154,12 @@ impl Selector<'_> {
             CastOp::ZExt | CastOp::SExt => return self.extend(value, source, kind == CastOp::SExt),
             CastOp::FpTrunc => [op::F2_conv_df2sf; 4],
             CastOp::FpExt => [op::F2_conv_sf2df; 4],
-            CastOp::FpToSi => [op::F2_conv_sf2w_chop, op::F2_conv_sf2d_chop, op::F2_conv_df2w_chop, op::F2_conv_df2d_chop],
-            CastOp::FpToUi => [op::F2_conv_sf2uw_chop, op::F2_conv_sf2ud_chop, op::F2_conv_df2uw_chop, op::F2_conv_df2ud_chop],
+            CastOp::FpToSi => {
+                [op::F2_conv_sf2w_chop, op::F2_conv_sf2d_chop, op::F2_conv_df2w_chop, op::F2_conv_df2d_chop]
+            }
+            CastOp::FpToUi => {
+                [op::F2_conv_sf2uw_chop, op::F2_conv_sf2ud_chop, op::F2_conv_df2uw_chop, op::F2_conv_df2ud_chop]
+            }
             CastOp::SiToFp => [op::F2_conv_w2sf, op::F2_conv_w2df, op::F2_conv_d2sf, op::F2_conv_d2df],
             CastOp::UiToFp => [op::F2_conv_uw2sf, op::F2_conv_uw2df, op::F2_conv_ud2sf, op::F2_conv_ud2df],
             CastOp::PtrToInt | CastOp::IntToPtr => return self.reg(source),

@@ -16,7 +16,9 @@ const PREDICATE: Type = Type::int_vector(1, 8);
 
 /// The table's name for an intrinsic, which is `llvm.hexagon.A2.add` for `A2_add`.
 pub(super) fn table_name(intrinsic: &str) -> Result<String, String> {
-    let name = intrinsic.strip_prefix("llvm.hexagon.").ok_or_else(|| format!("the intrinsic `{intrinsic}` is not supported"))?;
+    let name = intrinsic
+        .strip_prefix("llvm.hexagon.")
+        .ok_or_else(|| format!("the intrinsic `{intrinsic}` is not supported"))?;
     match name.split_once(".128B") {
         Some((name, _)) => Ok(name.replace('.', "_")),
         None if name.starts_with("V6.") => Err(format!("`{intrinsic}` is for 64-byte HVX, which is not supported")),
@@ -26,10 +28,13 @@ pub(super) fn table_name(intrinsic: &str) -> Result<String, String> {
 
 pub fn lower_intrinsics(target: &Hexagon, function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
     let name_of = |callee: &Callee| match *callee {
-        Callee::Global(global) => Some(&context.module.globals[global].name).filter(|name| name.starts_with("llvm.hexagon.")),
+        Callee::Global(global) => {
+            Some(&context.module.globals[global].name).filter(|name| name.starts_with("llvm.hexagon."))
+        }
         _ => None,
     };
-    if function.dfg.calls.values().all(|call| name_of(&call.callee).is_none()) {
+    let has_vectors = function.dfg.values.values().any(|inst| inst.ty.is_vector());
+    if !has_vectors && function.dfg.calls.values().all(|call| name_of(&call.callee).is_none()) {
         return Ok(());
     }
     for &block in function.cfg.blocks() {
@@ -40,7 +45,10 @@ pub fn lower_intrinsics(target: &Hexagon, function: &mut Function, context: &Con
             let inst = b.dfg[value].clone();
             b.loc = inst.loc;
             let name = if let Op::Call(call) = inst.op { name_of(&b.dfg.calls[call].callee) } else { None };
-            let lowered = name.map_or(Ok(None), |name| lower(target, &mut b, name, inst.ty, &inst.args));
+            let lowered = match name {
+                Some(name) => lower(target, &mut b, name, inst.ty, &inst.args),
+                None => Ok(super::source_vectors::pack(target, &mut b, &inst)),
+            };
             match lowered.map_err(|message| Diagnostic::at(inst.loc.offset, message))? {
                 Some(new) => b.dfg.replace(value, new),
                 None => drop(b.keep(value)),
@@ -60,14 +68,22 @@ fn generic(b: &mut Builder, name: &str, ty: Type, args: &[Value]) -> Option<Valu
         ("A2_add" | "A2_addi" | "A2_sub" | "A2_subri" | "M2_mpyi" | "M2_mpyui" | "M2_mpysmi", &[x, y])
             if [x, y].iter().all(|&arg| b.dfg.ty(arg) == ty) =>
         {
-            let kind = [("A2_add", BinaryOp::Add), ("A2_sub", BinaryOp::Sub)].into_iter().find(|kind| name.starts_with(kind.0));
+            let kind = [("A2_add", BinaryOp::Add), ("A2_sub", BinaryOp::Sub)]
+                .into_iter()
+                .find(|kind| name.starts_with(kind.0));
             b.binary(kind.map_or(BinaryOp::Mul, |kind| kind.1), x, y)
         }
-        ("S2_asr_i_r_rnd_goodsyntax" | "S2_asr_i_p_rnd_goodsyntax" | "S5_vasrhrnd_goodsyntax", &[x, n]) if is_zero(n) => x,
+        ("S2_asr_i_r_rnd_goodsyntax" | "S2_asr_i_p_rnd_goodsyntax" | "S5_vasrhrnd_goodsyntax", &[x, n])
+            if is_zero(n) =>
+        {
+            x
+        }
         ("S5_asrhub_rnd_sat_goodsyntax", &[x, n]) if is_zero(n) => b.machine(op::S2_vsathub, ty, &[x]),
         ("C2_cmpgeui", &[_, n]) if is_zero(n) => b.int(ty, 0xff),
         ("V6_vd0" | "V6_vdd0", []) => b.int(ty, 0),
-        ("V6_lo" | "V6_hi", &[pair]) if b.dfg.ty(pair).bits() == 2048 => half_of_vector_pair(b, pair, (name == "V6_hi").into(), ty),
+        ("V6_lo" | "V6_hi", &[pair]) if b.dfg.ty(pair).bits() == 2048 => {
+            half_of_vector_pair(b, pair, (name == "V6_hi").into(), ty)
+        }
         ("V6_vcombine" | "A2_combinew", &[high, low]) => b.machine(Opcode::PAIR, ty, &[low, high]),
         _ => return None,
     })
@@ -90,7 +106,13 @@ fn unalias(b: &mut Builder, name: &str, args: &[Value]) -> Option<(Opcode, Small
     Some((alias.opcode, alias.arguments()[def_count(alias.opcode)..].iter().map(input).collect::<Option<_>>()?))
 }
 
-fn lower(target: &Hexagon, b: &mut Builder, intrinsic: &str, ty: Type, args: &[Value]) -> Result<Option<Value>, String> {
+fn lower(
+    target: &Hexagon,
+    b: &mut Builder,
+    intrinsic: &str,
+    ty: Type,
+    args: &[Value],
+) -> Result<Option<Value>, String> {
     let name = table_name(intrinsic)?;
     if let Some(value) = generic(b, &name, ty, args) {
         return Ok(Some(value));
@@ -101,7 +123,8 @@ fn lower(target: &Hexagon, b: &mut Builder, intrinsic: &str, ty: Type, args: &[V
     if let Some(need) = target.lacks(row) {
         return Err(format!("`{intrinsic}` needs {need}"));
     }
-    let has_effects = row.is(Flags::LOADS | Flags::STORES | Flags::EFFECTS | Flags::CHANGES_FLOW) && opcode != op::V6_extractw;
+    let has_effects =
+        row.is(Flags::LOADS | Flags::STORES | Flags::EFFECTS | Flags::CHANGES_FLOW) && opcode != op::V6_extractw;
     if has_effects || def_count(opcode) != 1 || operands.len() != inputs.len() + 1 {
         return Ok(None);
     }

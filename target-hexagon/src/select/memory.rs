@@ -22,7 +22,11 @@ enum Address {
     Indexed(Value, Value, i64),
     /// A global with an offset, an index and its shift.
     LongOffset(Global, i32, Value, i64),
-    Stepping { base: Value, step: Step, next: Value },
+    Stepping {
+        base: Value,
+        step: Step,
+        next: Value,
+    },
 }
 
 /// An access with its address filled in.
@@ -82,10 +86,13 @@ impl Selector<'_> {
         let has = |mode| row.with_mode(mode).is_some();
         let (mut base, mut offset, mut best) = (whole, 0i32, (whole, 0));
         for _ in 0..4 {
-            let Some((inner, more)) = as_offset(self.dfg, base).filter(|_| !self.increments.is_root(base)) else { break };
+            let Some((inner, more)) = as_offset(self.dfg, base).filter(|_| !self.increments.is_root(base)) else {
+                break;
+            };
             (base, offset) = (inner, offset.wrapping_add(more));
             // An extender is no dearer than an addition, unless that is shared or stands outside the loop.
-            let may_extend = self.can_absorb(whole) && row.accepts(offset_operand(opcode), offset.into()) && !row.is_hvx();
+            let may_extend =
+                self.can_absorb(whole) && row.accepts(offset_operand(opcode), offset.into()) && !row.is_hvx();
             if self.reaches(opcode, offset) || may_extend {
                 best = (base, offset);
             }
@@ -105,10 +112,16 @@ impl Selector<'_> {
             let (index, shift) = scaled(index).unwrap_or((index, 0));
             let (start, more) = as_offset(self.dfg, table).unwrap_or((table, 0));
             match self.as_absolute(start) {
-                Some(global) if has(AddressMode::LongOffset) && (!self.is_hot || offset != 0 && self.can_absorb(base)) => {
+                Some(global)
+                    if has(AddressMode::LongOffset) && (!self.is_hot || offset != 0 && self.can_absorb(base)) =>
+                {
                     return Address::LongOffset(global, offset.wrapping_add(more), index, shift);
                 }
-                _ if offset == 0 && has(AddressMode::Indexed) && self.regs[base].is_none() && self.dfg.as_const(y).is_none() => {
+                _ if offset == 0
+                    && has(AddressMode::Indexed)
+                    && self.regs[base].is_none()
+                    && self.dfg.as_const(y).is_none() =>
+                {
                     return Address::Indexed(table, index, shift);
                 }
                 _ => {}
@@ -122,16 +135,22 @@ impl Selector<'_> {
         let unit = offset_unit(row.bytes.into());
         let mut stepped = None;
         let (mode, address) = match address {
-            Address::Offset(base, offset) if self.reaches(opcode, offset) => (None, smallvec![base.into(), (offset / unit).into()]),
+            Address::Offset(base, offset) if self.reaches(opcode, offset) => {
+                (None, smallvec![base.into(), (offset / unit).into()])
+            }
             Address::Offset(base, offset) if row.extendable == Some(offset_operand(opcode) as u8) => {
                 (None, smallvec![base.into(), offset.into()])
             }
-            Address::Offset(base, offset) => (None, smallvec![self.emit(op::A2_addi, args![base, offset]).into(), 0.into()]),
+            Address::Offset(base, offset) => {
+                (None, smallvec![self.emit(op::A2_addi, args![base, offset]).into(), 0.into()])
+            }
             Address::Slot(slot, offset) => (None, smallvec![isa::reg::SP.into(), Operand::Slot(slot, offset).into()]),
             Address::Absolute(global, offset) => {
                 (Some(AddressMode::Absolute), smallvec![self.symbol(global, offset, Relocation::Absolute).into()])
             }
-            Address::Indexed(base, index, shift) => (Some(AddressMode::Indexed), smallvec![base.into(), index.into(), shift.into()]),
+            Address::Indexed(base, index, shift) => {
+                (Some(AddressMode::Indexed), smallvec![base.into(), index.into(), shift.into()])
+            }
             Address::LongOffset(global, offset, index, shift) => {
                 let start = self.symbol(global, offset, Relocation::Absolute);
                 (Some(AddressMode::LongOffset), smallvec![index.into(), shift.into(), start.into()])
@@ -139,10 +158,14 @@ impl Selector<'_> {
             Address::Stepping { base, step, next } => {
                 stepped = Some(self.home(next).into());
                 match step {
-                    Step::Bytes(bytes) => (Some(AddressMode::PostIncrement), smallvec![base.into(), (bytes / unit).into()]),
+                    Step::Bytes(bytes) => {
+                        (Some(AddressMode::PostIncrement), smallvec![base.into(), (bytes / unit).into()])
+                    }
                     Step::Modifier(amount, ahead) => {
                         let known = self.modifiers.get(&(ahead, amount)).copied();
-                        let modifier = known.unwrap_or_else(|| self.at_end_of(ahead, |this| this.input(amount.into(), class::MODIFIER)));
+                        let modifier = known.unwrap_or_else(|| {
+                            self.at_end_of(ahead, |this| this.input(amount.into(), class::MODIFIER))
+                        });
                         self.modifiers.insert((ahead, amount), modifier);
                         (Some(AddressMode::PostModifier), smallvec![base.into(), modifier.into()])
                     }
@@ -185,13 +208,17 @@ impl Selector<'_> {
             return self.refuse("a load under a vector mask is not supported");
         }
         let opcode = match inst.ty.bytes() {
+            4 if let Some(&opcode) = self.unpacking.get(&value) => opcode,
             VECTOR_BYTES if access.align() < VECTOR_BYTES => op::V6_vL32Ub_ai,
             bytes => load_opcode(bytes, self.ranges.get(self.dfg, value).least < 0),
         };
         // Where no load is predicated, a false condition sends it to harmless memory.
-        let lacks_form = |_: &mut Value| isa::row(opcode).predicated(true).is_none_or(|form| self.target.lacks(isa::row(form)).is_some());
+        let lacks_form = |_: &mut Value| {
+            isa::row(opcode).predicated(true).is_none_or(|form| self.target.lacks(isa::row(form)).is_some())
+        };
         let (form, predicate) = if let Some(guard) = guard.take_if(lacks_form) {
-            let ((predicate, sense), harmless) = (self.condition(guard), Arg::Reg(self.pooled(&[0; VECTOR_BYTES as usize])));
+            let ((predicate, sense), harmless) =
+                (self.condition(guard), Arg::Reg(self.pooled(&[0; VECTOR_BYTES as usize])));
             let [set, clear] = if sense { [inst.args[0].into(), harmless] } else { [harmless, inst.args[0].into()] };
             let base = self.emit(op::C2_mux, args![predicate, set, clear]);
             (Form { opcode, address: smallvec![base.into(), 0.into()], stepped: None }, None)
@@ -202,9 +229,31 @@ impl Selector<'_> {
         self.emit_access(access, form, predicate, None).expect("a load has a result")
     }
 
+    /// Loads four bytes into the halfwords of a pair, if that is all that a load's only user does.
+    pub(super) fn unpacking_load(&mut self, opcode: Opcode, operands: &[Value]) -> Option<Reg> {
+        let opcode = match opcode {
+            op::S2_vzxtbh => op::L2_loadbzw4_io,
+            op::S2_vsxtbh => op::L2_loadbsw4_io,
+            _ => return None,
+        };
+        let mut load = *operands.first()?;
+        while self.dfg[load].op == Op::Cast(hexweave_mir::ir::CastOp::Bitcast) && self.can_absorb(load) {
+            load = self.dfg[load].args[0];
+        }
+        let is_word = matches!(self.dfg[load].op, Op::Load(_)) && self.dfg.ty(load).bits() == 32;
+        (is_word && self.can_absorb(load)).then(|| {
+            // The load is selected in its own place, into a pair.
+            let pair = self.out.new_reg(class::PAIR);
+            self.regs[load] = pair.into();
+            self.unpacking.insert(load, opcode);
+            pair.into()
+        })
+    }
+
     pub(super) fn store(&mut self, store: Value) {
         let inst = &self.dfg[store];
-        let (access, guard, bytes) = (inst.op.access().expect("it is a store"), inst.args.get(2).copied(), inst.ty.bytes());
+        let (access, guard, bytes) =
+            (inst.op.access().expect("it is a store"), inst.args.get(2).copied(), inst.ty.bytes());
         if !self.can_access(inst.ty) {
             return;
         }
@@ -212,7 +261,9 @@ impl Selector<'_> {
             return self.store_masked(store, access, mask);
         }
         let value = if bytes < 4 { self.low_bits(inst.args[1], bytes * 8) } else { inst.args[1] };
-        if bytes <= 4 && (self.store_number(store, access, value, guard) || guard.is_none() && self.update(store, access, value)) {
+        if bytes <= 4
+            && (self.store_number(store, access, value, guard) || guard.is_none() && self.update(store, access, value))
+        {
             return;
         }
         let (opcode, value) = match (bytes, self.as_right_shift(value)) {
@@ -228,7 +279,8 @@ impl Selector<'_> {
     /// Stores a constant without a register, if the address is one that such a store has.
     fn store_number(&mut self, store: Value, access: Access, value: Value, guard: Option<Value>) -> bool {
         let ty = self.dfg.ty(store);
-        let Some(number) = self.number(value.into()).map(|number| hexweave_mir::ir::sign_extend(number, ty.bits())) else {
+        let Some(number) = self.number(value.into()).map(|number| hexweave_mir::ir::sign_extend(number, ty.bits()))
+        else {
             return false;
         };
         let opcode = [op::S4_storeirb_io, op::S4_storeirh_io, op::S4_storeiri_io][ty.bytes().ilog2() as usize];
@@ -269,21 +321,33 @@ impl Selector<'_> {
             _ => return false,
         };
         let (bits, size) = (inst.ty.bits(), inst.ty.bytes().ilog2() as usize);
-        let bit = |mask: i64| Some(hexweave_mir::ir::zero_extend(mask, bits)).filter(|mask| mask.is_power_of_two()).map(u64::ilog2);
-        let number = self.dfg.as_const(operand);
-        let (opcodes, operand): (_, Arg) = match (kind, number, number.and_then(bit), number.and_then(|mask| bit(!mask))) {
-            (Add, Some(small @ 0..32), ..) => ([op::L4_iadd_memopb_io, op::L4_iadd_memoph_io, op::L4_iadd_memopw_io], small.into()),
-            (Add, Some(small @ -31..0), ..) => ([op::L4_isub_memopb_io, op::L4_isub_memoph_io, op::L4_isub_memopw_io], (-small).into()),
-            (Or, _, Some(bit), _) => ([op::L4_ior_memopb_io, op::L4_ior_memoph_io, op::L4_ior_memopw_io], i64::from(bit).into()),
-            (And, _, _, Some(bit)) => ([op::L4_iand_memopb_io, op::L4_iand_memoph_io, op::L4_iand_memopw_io], i64::from(bit).into()),
-            (Add, ..) => ([op::L4_add_memopb_io, op::L4_add_memoph_io, op::L4_add_memopw_io], operand.into()),
-            (Sub, ..) => ([op::L4_sub_memopb_io, op::L4_sub_memoph_io, op::L4_sub_memopw_io], operand.into()),
-            (And, ..) => ([op::L4_and_memopb_io, op::L4_and_memoph_io, op::L4_and_memopw_io], operand.into()),
-            _ => ([op::L4_or_memopb_io, op::L4_or_memoph_io, op::L4_or_memopw_io], operand.into()),
+        let bit = |mask: i64| {
+            Some(hexweave_mir::ir::zero_extend(mask, bits)).filter(|mask| mask.is_power_of_two()).map(u64::ilog2)
         };
+        let number = self.dfg.as_const(operand);
+        let (opcodes, operand): (_, Arg) =
+            match (kind, number, number.and_then(bit), number.and_then(|mask| bit(!mask))) {
+                (Add, Some(small @ 0..32), ..) => {
+                    ([op::L4_iadd_memopb_io, op::L4_iadd_memoph_io, op::L4_iadd_memopw_io], small.into())
+                }
+                (Add, Some(small @ -31..0), ..) => {
+                    ([op::L4_isub_memopb_io, op::L4_isub_memoph_io, op::L4_isub_memopw_io], (-small).into())
+                }
+                (Or, _, Some(bit), _) => {
+                    ([op::L4_ior_memopb_io, op::L4_ior_memoph_io, op::L4_ior_memopw_io], i64::from(bit).into())
+                }
+                (And, _, _, Some(bit)) => {
+                    ([op::L4_iand_memopb_io, op::L4_iand_memoph_io, op::L4_iand_memopw_io], i64::from(bit).into())
+                }
+                (Add, ..) => ([op::L4_add_memopb_io, op::L4_add_memoph_io, op::L4_add_memopw_io], operand.into()),
+                (Sub, ..) => ([op::L4_sub_memopb_io, op::L4_sub_memoph_io, op::L4_sub_memopw_io], operand.into()),
+                (And, ..) => ([op::L4_and_memopb_io, op::L4_and_memoph_io, op::L4_and_memopw_io], operand.into()),
+                _ => ([op::L4_or_memopb_io, op::L4_or_memoph_io, op::L4_or_memopw_io], operand.into()),
+            };
         // Adding a product in the multiplier is free, and so is stepping the pointer in a load or store.
         let address = self.address(store, opcodes[size]);
-        let is_product = matches!(operand, Arg::Value(term) if self.operands_of(term, hexweave_mir::ir::BinaryOp::Mul).is_some());
+        let is_product =
+            matches!(operand, Arg::Value(term) if self.operands_of(term, hexweave_mir::ir::BinaryOp::Mul).is_some());
         let is_far = matches!(address, Address::Offset(_, offset) if !self.reaches(opcodes[size], offset));
         if self.is_hot && (is_product || is_far) || self.increments.is_carrier(store) {
             return false;
@@ -307,7 +371,11 @@ impl Selector<'_> {
         } else {
             // The data and the mask are rotated onto the two aligned vectors that they straddle. At an aligned
             // address the second mask is empty, and its store stays on the first vector.
-            let (address, mask, zero) = (self.half(address, Part::Low), self.input(mask.into(), class::VECTOR), self.emit(op::V6_lvsplatw, args![0]));
+            let (address, mask, zero) = (
+                self.half(address, Part::Low),
+                self.input(mask.into(), class::VECTOR),
+                self.emit(op::V6_lvsplatw, args![0]),
+            );
             let rotated = self.emit(op::V6_vlalignb, args![value, value, address]);
             let last = self.emit(op::A2_addi, args![address, i64::from(VECTOR_BYTES) - 1]);
             for (base, [high, low]) in [(address, [mask, zero]), (last, [zero, mask])] {

@@ -18,6 +18,7 @@ mod memory;
 mod multiply;
 mod prepare;
 mod rules;
+mod source_vectors;
 mod stack;
 
 pub use intrinsics::lower_intrinsics;
@@ -58,6 +59,8 @@ struct Selector<'a> {
     /// Likewise for the results of an instruction that has several.
     fields: FxHashMap<(Value, u32), VirtReg>,
     slots: FxHashMap<Value, Slot>,
+    /// The loads that also unpack their bytes, and the instruction that does so.
+    unpacking: FxHashMap<Value, Opcode>,
     labels: FxHashMap<Global, Label>,
     runtime_labels: FxHashMap<Box<str>, Label>,
     pool: FxHashMap<Box<[u8]>, Label>,
@@ -108,6 +111,7 @@ pub fn run(target: &Hexagon, function: &mut Function, context: &Context) -> Resu
         negations: SecondaryMap::new(),
         fields: FxHashMap::default(),
         slots: FxHashMap::default(),
+        unpacking: FxHashMap::default(),
         labels: FxHashMap::default(),
         runtime_labels: FxHashMap::default(),
         pool: FxHashMap::default(),
@@ -281,7 +285,9 @@ impl Selector<'_> {
             Op::Store(_) | Op::StoreIf(_) => return self.store(value),
             Op::Call(call) => self.call(value, &self.dfg.calls[call]),
             Op::Intrinsic(intrinsic) => self.stack_intrinsic(intrinsic, &inst.args),
-            Op::Load(access) | Op::LoadIf(access) if is_wanted || !access.is_plain() || self.increments.is_carrier(value) => {
+            Op::Load(access) | Op::LoadIf(access)
+                if is_wanted || !access.is_plain() || self.increments.is_carrier(value) =>
+            {
                 Some(self.load(value))
             }
             _ if is_wanted => Some(self.compute(value)),
@@ -301,6 +307,7 @@ impl Selector<'_> {
                 let halves = [inst.args[0], inst.args[1]].map(|half| self.reg(half));
                 self.pair(halves)
             }
+            Op::Machine(opcode) if let Some(reg) = self.unpacking_load(opcode, &inst.args) => reg,
             Op::Machine(opcode) => {
                 let operands: smallvec::SmallVec<[_; 6]> = inst.args.iter().map(|&arg| arg.into()).collect();
                 self.emit(opcode, &operands)
@@ -315,6 +322,9 @@ impl Selector<'_> {
             Op::Alloca { align_log2 } => self.dynamic_alloca(inst.args[0], 1 << align_log2),
             Op::Binary(kind) if inst.ty == Type::I1 => self.logic(value, kind),
             _ if inst.ty.is_vector() => self.refuse("this vector operation is not supported"),
+            _ if inst.args.iter().any(|&arg| self.dfg.ty(arg).bits() > 64) => {
+                self.refuse("arithmetic on 1,024 bits or more is not supported")
+            }
             Op::ICmp(_) | Op::FCmp(_) => self.compare(value, true),
             Op::Unary(kind) => self.unary(kind, inst.args[0]),
             Op::Binary(kind) => self.binary(value, kind),

@@ -1,7 +1,6 @@
 //! Turns atomic updates into loops of a locked load and a conditional store. Bytes and halfwords update the word
 //! that holds them.
 
-use super::BuildHexagon;
 use hexweave_mir::cfg::Block;
 use hexweave_mir::ir::{AtomicOp, BinaryOp, Builder, CastOp, Function, IntPredicate, Op, Type, Value};
 

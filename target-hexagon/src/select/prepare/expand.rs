@@ -14,6 +14,8 @@ use hexweave_mir::ir::{
 use hexweave_mir::machine::Opcode;
 use rustc_hash::FxHashMap;
 
+const HALF: Type = Type::Scalar(hexweave_mir::ir::Scalar::Float(16));
+
 struct Expander<'a> {
     target: &'a Hexagon,
     cfg: &'a Cfg,
@@ -63,6 +65,7 @@ impl Expander<'_> {
         match inst.op {
             Op::Load(_) | Op::Store(_) | Op::LoadIf(_) | Op::StoreIf(_) => memory::split_access(b, inst),
             _ if ty.is_vector() || ty.bits() > 64 => None,
+            _ if ty == HALF || args.iter().any(|&arg| b.dfg.ty(arg) == HALF) => self.half(b, inst),
             Op::Binary(kind) if ty.is_float() => self.float(b, kind, args),
             Op::Binary(kind) if is_narrow(ty) => self.narrow(b, kind, args[0], args[1]),
             Op::Binary(kind) => self.wide(b, kind, args[0], args[1]),
@@ -88,6 +91,37 @@ impl Expander<'_> {
             Op::Intrinsic(_) => memory::expand_block(b, inst, self.level),
             _ => None,
         }
+    }
+
+    /// Computes on `half` in a wider float, which has more than twice its digits and so rounds alike.
+    fn half(&mut self, b: &mut Builder, inst: &Inst) -> Option<Value> {
+        let wide = match inst.op {
+            Op::Unary(kind @ (UnaryOp::FNeg | UnaryOp::FAbs)) => {
+                let (op, mask) = if kind == UnaryOp::FNeg { (Xor, 0x8000) } else { (And, 0x7fff) };
+                let bits = b.cast(CastOp::Bitcast, inst.args[0], Type::I16);
+                let result = b.binary_const(op, bits, mask);
+                return Some(b.cast(CastOp::Bitcast, result, HALF));
+            }
+            Op::Cast(CastOp::Bitcast) => return None,
+            Op::Cast(CastOp::FpTrunc) => inst.args[0],
+            Op::Binary(_) | Op::Fma | Op::FCmp(_) | Op::Cast(_) => {
+                let mut wider = Inst { ty: if inst.ty == HALF { Type::F32 } else { inst.ty }, ..inst.clone() };
+                for arg in &mut wider.args {
+                    if b.dfg.ty(*arg) == HALF {
+                        let bits = b.cast(CastOp::Bitcast, *arg, Type::I16);
+                        let word = b.resize(bits, 32, false);
+                        *arg = b.call_runtime("__extendhfsf2", Type::F32, &[word], false);
+                    }
+                }
+                match wider.op {
+                    Op::Cast(cast @ CastOp::FpExt) => b.cast(cast, wider.args[0], wider.ty),
+                    _ => self.expand(b, &wider).unwrap_or_else(|| b.emit(wider.op, wider.ty, &wider.args)),
+                }
+            }
+            _ => return None,
+        };
+        let routine = if b.dfg.ty(wide) == Type::F64 { "__truncdfhf2" } else { "__truncsfhf2" };
+        Some(if inst.ty == HALF { b.call_runtime(routine, HALF, &[wide], false) } else { wide })
     }
 
     fn float(&self, b: &mut Builder, kind: BinaryOp, args: &[Value]) -> Option<Value> {

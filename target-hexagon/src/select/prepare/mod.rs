@@ -18,7 +18,7 @@ pub(super) use ranges::Ranges;
 use crate::Hexagon;
 use cranelift_entity::SecondaryMap;
 use hexweave_mir::context::OptLevel;
-use hexweave_mir::ir::{Builder, CallSite, Callee, Function, Op, Param, Signature, Type, Value};
+use hexweave_mir::ir::{Builder, Function, Op, Type, Value};
 use hexweave_mir::machine::Opcode;
 
 pub(super) struct Prepared {
@@ -61,7 +61,6 @@ fn remove_dead(function: &mut Function) -> SecondaryMap<Value, u32> {
 pub(super) trait BuildHexagon {
     fn word(&mut self, number: i64) -> Value;
     fn machine(&mut self, opcode: Opcode, ty: Type, args: &[Value]) -> Value;
-    fn call_runtime(&mut self, name: &str, ty: Type, args: &[Value], touches_memory: bool) -> Value;
 }
 
 impl BuildHexagon for Builder<'_> {
@@ -71,21 +70,5 @@ impl BuildHexagon for Builder<'_> {
 
     fn machine(&mut self, opcode: Opcode, ty: Type, args: &[Value]) -> Value {
         self.emit(Op::Machine(opcode), ty, args)
-    }
-
-    fn call_runtime(&mut self, name: &str, ty: Type, args: &[Value], touches_memory: bool) -> Value {
-        let params = args.iter().map(|&arg| Param::new(self.dfg.ty(arg))).collect();
-        let call = self.dfg.calls.push(CallSite {
-            callee: Callee::Runtime(name.to_owned()),
-            signature: Signature { params, result: Param::new(ty), variadic_after: None },
-            tail: !touches_memory,
-            must_tail: false,
-            reads_memory: touches_memory,
-            writes_memory: touches_memory,
-            will_return: true,
-            no_return: false,
-            returns_twice: false,
-        });
-        self.emit(Op::Call(call), ty, args)
     }
 }
