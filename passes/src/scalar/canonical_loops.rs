@@ -79,7 +79,7 @@ pub fn gather_edges(function: &mut Function, block: Block, preds: &[Block]) -> O
 }
 
 /// Makes every use outside a loop of a value from inside it go through a phi in an exit block.
-/// `simplify` takes these phis away again.
+/// `simplify` takes these phis away again, and the exit blocks that [`canonicalize`] adds later may lack them.
 pub fn close_loops(function: &mut Function) {
     let Function { cfg, dfg, .. } = function;
     let (dominators, loops) = (cfg.dominators(), cfg.loops());

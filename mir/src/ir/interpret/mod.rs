@@ -22,7 +22,7 @@ pub type Result<T> = std::result::Result<T, String>;
 /// float is its bits.
 pub type Lanes = SmallVec<[i128; 1]>;
 
-const CALL_DEPTH_LIMIT: u32 = 200;
+const CALL_DEPTH_LIMIT: u32 = 64;
 const AGGREGATE_BYTES_LIMIT: u64 = 1 << 16;
 
 pub struct Interpreter<'a> {

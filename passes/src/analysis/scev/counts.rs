@@ -1,7 +1,7 @@
 //! How often each loop goes round.
 
 use super::bounds::{conjuncts, other_signedness};
-use super::{Answer, Expr, Guards, NESTING_LIMIT, Scev};
+use super::{Answer, Expr, Guards, Kind, NESTING_LIMIT, Scev};
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::ir::{BinaryOp, Flags, IntPredicate, Op, Value};
 use hexweave_mir::trip_count::{self, Arithmetic, Condition, Promises, Test};
@@ -150,7 +150,7 @@ impl<'a> Scev<'a, '_> {
         guards: &'a Guards<'a>,
     ) -> Option<trip_count::Count<Expr<'a>>> {
         use IntPredicate::*;
-        let Condition { mut predicate, a, b } = self.comparison(test, stays, exiting)?;
+        let Condition { mut predicate, a, b } = low_bits_only(self.comparison(test, stays, exiting)?);
         let (mut counter, mut limit) = (self.recurrence(a, id)?, self.recurrence(b, id)?);
         let mut values = [self.dfg[test].args[0], self.dfg[test].args[1]];
         if counter.step.as_constant() == Some(0) {
@@ -162,10 +162,13 @@ impl<'a> Scev<'a, '_> {
             let has_direction = predicate.is_signed() || is_pointer || matches!(predicate, Ult | Ule);
             has_direction && scev.never_wraps(value, id, predicate.is_signed())
         };
-        if self.dfg[test].flags.contains(Flags::SAME_SIGN) && !keeps_order(self, values[0], predicate) {
+        if self.dfg[test].flags.contains(Flags::SAME_SIGN)
+            && a.bits() == self.dfg.ty(values[0]).bits()
+            && !keeps_order(self, values[0], predicate)
+        {
             predicate = other_signedness(predicate);
         }
-        let no_wrap = keeps_order(self, values[0], predicate);
+        let no_wrap = a.bits() == self.dfg.ty(values[0]).bits() && keeps_order(self, values[0], predicate);
         let is_order = !matches!(predicate, Eq | Ne);
         let limit_moves = limit.step.as_constant() != Some(0);
         if limit_moves && is_order {
@@ -207,4 +210,19 @@ impl<'a> Scev<'a, '_> {
         (self.function.attributes.must_progress || dfg.blocks[self.loops.header(id)].facts.must_progress)
             && self.loops.blocks(id).iter().all(|&block| dfg.insts(block).iter().all(is_quiet))
     }
+}
+
+/// A test of a number's low bits, as in `p % 4 != 0`, is a test of a counter of that width.
+fn low_bits_only(test: Condition<Expr>) -> Condition<Expr> {
+    let (low, bits) = match test.a.kind() {
+        Kind::Binary(BinaryOp::URem, low, unit) if unit.as_constant().is_some_and(|unit| unit.count_ones() == 1) => {
+            (low, unit.offset().trailing_zeros())
+        }
+        Kind::Resize(low, false) if low.bits() < test.a.bits() => (low, low.bits()),
+        _ => return test,
+    };
+    if test.predicate.is_signed() || test.b.as_constant().is_none_or(|number| number >> bits != 0) {
+        return test;
+    }
+    Condition { a: low.resize(bits, false), b: test.b.resize(bits, false), ..test }
 }

@@ -62,6 +62,8 @@ pub struct Scev<'a, 'f> {
     ranges: Ranges,
     /// What was found while some phi stood for itself.
     tentative: Vec<Answer>,
+    /// The phis whose inputs are being read.
+    reading: Vec<Value>,
     nesting: u32,
 }
 
@@ -81,6 +83,7 @@ impl<'a, 'f> Scev<'a, 'f> {
             counts: FxHashMap::default(),
             ranges: Ranges::default(),
             tentative: Vec::new(),
+            reading: Vec::new(),
             nesting: 0,
         }
     }
@@ -271,9 +274,15 @@ impl<'a, 'f> Scev<'a, 'f> {
     /// The phi stands for itself while its inputs are read. What was built on that is dropped if it proves better.
     fn build_phi(&mut self, phi: Value) -> Option<Expr<'a>> {
         let (itself, mark) = (self.opaque(phi), self.tentative.len());
-        self.values.insert(phi, itself);
+        // A phi that only joins paths may lie on the cycle of a header's phi, which must be able to see through it.
+        let is_join = self.header_inputs(phi).is_none() && !self.reading.contains(&phi);
+        if !is_join {
+            self.values.insert(phi, itself);
+        }
+        self.reading.push(phi);
         self.nesting += 1;
         let found = self.read_phi(phi, itself);
+        self.reading.pop();
         self.nesting -= 1;
         if found.is_some() {
             let names_phi = |expr: &Expr<'a>| {

@@ -4,7 +4,7 @@ use super::conditions::Conditions;
 use super::memory::Memory;
 use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Cfg};
-use hexweave_mir::ir::{Args, Dfg, Flags, Function, Inst, Intrinsic, Loc, Module, Op, Type, Value};
+use hexweave_mir::ir::{Args, BinaryOp, Dfg, Flags, Function, Inst, Intrinsic, Loc, Module, Op, Type, Value};
 use hexweave_mir::range::{Range, Ranges};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
@@ -19,6 +19,7 @@ pub(super) struct Numbering<'f> {
     available: FxHashMap<(Op, Type, Args), Value>,
     /// The block's new list.
     kept: Vec<Value>,
+    has_code_among_phis: bool,
     loc: Loc,
 }
 
@@ -36,6 +37,7 @@ pub(super) fn number_values(function: &mut Function, module: &Module) -> bool {
         ranges: Ranges::default(),
         available: FxHashMap::with_capacity_and_hasher(listed, Default::default()),
         kept: Vec::new(),
+        has_code_among_phis: false,
         loc: Loc::default(),
     };
     let mut phis = Vec::new();
@@ -51,6 +53,9 @@ pub(super) fn number_values(function: &mut Function, module: &Module) -> bool {
             }
         }
         old.clear();
+        if std::mem::take(&mut numbering.has_code_among_phis) {
+            numbering.kept.sort_by_key(|&value| numbering.dfg[value].op != Op::Phi);
+        }
         numbering.dfg.blocks[block].insts = std::mem::replace(&mut numbering.kept, old);
     }
     let mut lost_phis = false;
@@ -74,7 +79,9 @@ impl Numbering<'_> {
         self.dfg.resolve_args(value);
         self.loc = self.dfg[value].loc;
         let better = match self.dfg[value].op {
-            Op::Phi => only_input(self.dfg, value).or_else(|| self.find_equal(value)),
+            Op::Phi => only_input(self.dfg, value)
+                .or_else(|| self.common_computation(value))
+                .or_else(|| self.find_equal(value)),
             Op::Intrinsic(Intrinsic::Assume) => return self.dfg.remove(value),
             Op::Branch => {
                 self.settle_condition(value, 0);
@@ -104,6 +111,22 @@ impl Numbering<'_> {
             }
             None => self.kept.push(value),
         }
+    }
+
+    /// One computation in place of a phi whose inputs all compute the same. It shows counters that were split so.
+    fn common_computation(&mut self, phi: Value) -> Option<Value> {
+        let (dfg, inputs) = (&*self.dfg, &self.dfg[phi].args);
+        let first = &dfg[*inputs.first()?];
+        let is_same = |&input: &Value| dfg[input].op == first.op && dfg[input].args == first.args;
+        let is_above = |&arg: &Value| dfg.block_of(arg) != Some(self.block) && dfg[arg].op != Op::Replaced;
+        let is_cheap = matches!(first.op, Op::Binary(BinaryOp::Add | BinaryOp::Sub) | Op::PtrAdd(_));
+        if !is_cheap || !inputs.iter().all(is_same) || !first.args.iter().all(is_above) {
+            return None;
+        }
+        let flags = inputs.iter().fold(first.flags, |flags, &input| flags & dfg[input].flags);
+        let (op, ty, args) = (first.op, first.ty, first.args.clone());
+        self.has_code_among_phis = true;
+        Some(self.emit(op, ty, &args, flags))
     }
 
     /// Makes a condition constant if the branches above decide it.

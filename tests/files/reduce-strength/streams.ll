@@ -1,0 +1,53 @@
+; RUN: hexweave opt %s --passes canonical-loops,reduce-strength --verify-each
+
+; Two neighbours share one pointer, rows need no multiplication, and both loops count down.
+define void @rows(ptr %v, i32 %width, i32 %height) {
+entry:
+  br label %outer
+outer:
+  %y = phi i32 [ 0, %entry ], [ %y1, %latch ]
+  %row = mul i32 %y, %width
+  br label %inner
+inner:
+  %x = phi i32 [ 0, %outer ], [ %x1, %inner ]
+  %index = add i32 %row, %x
+  %here = getelementptr i16, ptr %v, i32 %index
+  %right = getelementptr i16, ptr %here, i32 3
+  %value = load i16, ptr %right, align 2
+  store i16 %value, ptr %here, align 2
+  %x1 = add i32 %x, 1
+  %more = icmp ne i32 %x1, %width
+  br i1 %more, label %inner, label %latch
+latch:
+  %y1 = add i32 %y, 1
+  %again = icmp ne i32 %y1, %height
+  br i1 %again, label %outer, label %done
+done:
+  ret void
+}
+; check: @rows
+; not: mul
+; check: inner:
+; nextln: $(pointer=%[\w.]+) = phi ptr
+; nextln: phi i32 [ %width
+; nextln: load i16, ptr $pointer
+; nextln: ptr $pointer, i32 -6
+; check: icmp ne i32
+; sameln: , 0
+
+; A count that would need a division is left to the hardware-loop pass to judge.
+define void @variable_step(ptr %v, i32 %n, i32 %step) mustprogress {
+entry:
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  store i32 %i, ptr %v, align 4
+  %next = add nsw i32 %i, %step
+  %again = icmp slt i32 %next, %n
+  br i1 %again, label %loop, label %done
+done:
+  ret void
+}
+; check: @variable_step
+; not: udiv
+; check: icmp slt i32 %next, %n
