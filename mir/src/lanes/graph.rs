@@ -58,6 +58,23 @@ pub enum Node {
         bits: u32,
         section: Block,
     },
+    /// What `of` was in the iteration before; in the first, the uniform `start`.
+    Previous {
+        of: NodeId,
+        start: NodeId,
+    },
+    /// The uniform `start` plus `of` in all earlier iterations, as a signed number of `bits`.
+    SumBefore {
+        of: NodeId,
+        start: NodeId,
+        bits: u32,
+    },
+    /// The unsigned entry of `bits` at `index` in a table, which is a stream of the set-up section.
+    Lookup {
+        table: StreamId,
+        index: NodeId,
+        bits: u32,
+    },
     /// The terms, plus a constant.
     Sum(Terms, i128),
     Mul(NodeId, NodeId),
@@ -95,7 +112,10 @@ impl Node {
         match &mut node {
             Self::Const(_) | Self::Uniform(_) | Self::Load { .. } | Self::Lane | Self::Count | Self::Phi(_) => {}
             Self::Sum(terms, _) => terms.iter_mut().for_each(|(term, _)| *term = change(*term)),
-            Self::Settled { of: a, .. } | Self::Wrap { of: a, .. } => *a = change(*a),
+            Self::Previous { of, start } | Self::SumBefore { of, start, .. } => {
+                (*of, *start) = (change(*of), change(*start))
+            }
+            Self::Settled { of: a, .. } | Self::Wrap { of: a, .. } | Self::Lookup { index: a, .. } => *a = change(*a),
             Self::Shr(a, _) | Self::Assume(a, _) | Self::Clamp(a, _) | Self::Abs(a) | Self::Not(a) => *a = change(*a),
             Self::Mul(a, b) | Self::ShlBy(a, b) | Self::ShrBy(a, b) | Self::Min(a, b) | Self::Max(a, b) => {
                 (*a, *b) = (change(*a), change(*b));
@@ -184,7 +204,9 @@ impl Graph {
         node.sort_operands();
         let operands = node.operands();
         let section = operands.iter().map(|&operand| self.section(operand)).max().unwrap_or(Program::setup());
-        let uniform = operands.iter().all(|&operand| self.is_uniform(operand));
+        let carries = matches!(node, Node::Previous { .. } | Node::SumBefore { .. });
+        let section = if carries { section.max(Program::header()) } else { section };
+        let uniform = !carries && operands.iter().all(|&operand| self.is_uniform(operand));
         let bounds = self.bounds_of(&node, |operand| self.bounds(operand));
         self.intern(Entry { node, bounds, section, uniform })
     }
@@ -290,6 +312,9 @@ impl Graph {
                 Bounds::around([a.low >> amount.low, a.low >> amount.high, a.high >> amount.low, a.high >> amount.high])
             }
             Node::Bits(op, a, b) | Node::Logic(op, a, b) => bit_bounds(op, of(a), of(b)),
+            Node::Previous { of: a, start } => of(a).union(of(start)),
+            Node::SumBefore { bits, .. } => Bounds::of_type(bits, true),
+            Node::Lookup { bits, .. } => Bounds::of_type(bits, false),
             Node::Settled { of: a, bits, .. } => wrapped(of(a), Bounds::of_type(bits, true)),
             Node::Wrap { of: a, bits, signed } => wrapped(of(a), Bounds::of_type(bits, signed)),
             Node::Assume(a, limits) | Node::Clamp(a, limits) => of(a).clamped(limits),

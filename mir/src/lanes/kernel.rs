@@ -12,6 +12,7 @@ entity_impl!(StreamId, "stream");
 /// The distance from one lane's address to the next one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneStride {
+    /// Zero for a table.
     Bytes(i32),
     /// A scalar of the set-up section.
     Variable(Value),
@@ -84,6 +85,8 @@ pub struct Kernel {
     pub stores: Vec<LaneStore>,
     pub phis: Vec<LanePhi>,
     pub reductions: Vec<Reduction>,
+    /// Values of at most 32 bits that are needed from the last iteration that runs.
+    pub lasts: Vec<NodeId>,
     /// The lanes that would leave the loop early.
     pub leaves: Option<NodeId>,
     /// How many iterations ran before the first trip, as a scalar of the set-up section.
@@ -128,6 +131,8 @@ pub struct Lowered {
     /// For each reduction, a register of the finish section, and the constant in its 32-bit lanes that stands for
     /// no iteration.
     pub partials: Vec<(Value, i64)>,
+    /// For each of [`Kernel::lasts`], a word of the finish section with its low bits.
+    pub lasts: Vec<Value>,
     /// Whether any lane leaves the loop.
     pub leaves: Option<Value>,
     /// The cycles of one trip in a steady state.
@@ -138,11 +143,32 @@ pub struct Lowered {
 }
 
 impl Kernel {
+    /// Replaces each node that leaves the graph.
+    pub fn map_roots(&mut self, mut change: impl FnMut(NodeId) -> NodeId) {
+        let stored = self
+            .stores
+            .iter_mut()
+            .flat_map(|store| store.fields.iter_mut().map(|field| &mut field.value).chain(&mut store.mask));
+        let others = self
+            .reductions
+            .iter_mut()
+            .map(|reduction| &mut reduction.value)
+            .chain(&mut self.lasts)
+            .chain(&mut self.leaves);
+        for root in stored.chain(others).chain(self.phis.iter_mut().flat_map(|phi| &mut phi.incoming)) {
+            *root = change(*root);
+        }
+    }
+
     /// The nodes whose values leave the graph.
     pub fn roots(&self) -> impl Iterator<Item = NodeId> {
         let stored =
             self.stores.iter().flat_map(|store| store.fields.iter().map(|field| field.value).chain(store.mask));
         let reduced = self.reductions.iter().map(|reduction| reduction.value);
-        stored.chain(reduced).chain(self.leaves).chain(self.phis.iter().flat_map(|phi| phi.incoming.iter().copied()))
+        stored
+            .chain(reduced)
+            .chain(self.lasts.iter().copied())
+            .chain(self.leaves)
+            .chain(self.phis.iter().flat_map(|phi| phi.incoming.iter().copied()))
     }
 }

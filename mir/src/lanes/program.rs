@@ -25,7 +25,7 @@ impl Program {
         Block::new(0)
     }
 
-    pub fn header(&self) -> Block {
+    pub fn header() -> Block {
         Block::new(1)
     }
 

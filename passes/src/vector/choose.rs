@@ -52,6 +52,8 @@ pub struct Chooser<'a, 'f, 's> {
     alias: &'s mut Alias<'f>,
     context: &'s Context<'f>,
     considers_jams: bool,
+    /// Only units narrower than this may be used.
+    pub below_bytes: u32,
     /// Why each loop stays scalar, if remarks are wanted.
     pub obstacles: Vec<(Block, Obstacle)>,
 }
@@ -82,7 +84,7 @@ pub fn advise<'f>(scev: &mut Scev<'_, 'f>, alias: &mut Alias<'f>, context: &Cont
 
 impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
     pub fn new(scev: &'s mut Scev<'a, 'f>, alias: &'s mut Alias<'f>, context: &'s Context<'f>) -> Self {
-        Self { scev, alias, context, considers_jams: false, obstacles: Vec::new() }
+        Self { scev, alias, context, considers_jams: false, below_bytes: u32::MAX, obstacles: Vec::new() }
     }
 
     /// The loop itself, or the best choices inside it.
@@ -112,17 +114,20 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         inner
     }
 
-    fn choice(&mut self, id: Loop) -> Result<Choice<'a>, Obstacle> {
+    pub fn choice(&mut self, id: Loop) -> Result<Choice<'a>, Obstacle> {
         let loops = self.scev.function.cfg.loops();
-        let body = Body::read(self.scev, id)?;
-        let (constant_count, trips) = (self.scev.constant_trips(id), likely_trips(self.scev, id));
+        let body = Body::read(self.scev, self.context.module, id)?;
+        let (multiple, trips) = (self.scev.trip_multiple(id), likely_trips(self.scev, id));
         let likely_count = match (body.most_count, loops.parent(id)) {
             (Some(most), _) if (most as f32) < LIKELY_OUTERMOST_TRIPS => most as f32,
             (_, None) => LIKELY_OUTERMOST_TRIPS,
             _ => 2.0 * LIKELY_TRIPS,
         };
         let scalar_cycles = self.scalar_cycles(id);
-        let baseline = Baseline { iteration_cycles: scalar_cycles, likely_count, constant_count };
+        let is_remainder =
+            |around| self.scev.function.dfg.blocks[loops.header(around)].facts.role == LoopRole::Remainder;
+        let (is_minor, below_bytes) = (loops.ancestors(id).any(is_remainder), self.below_bytes);
+        let baseline = Baseline { iteration_cycles: scalar_cycles, likely_count, multiple, is_minor, below_bytes };
         let mut plan = plan::choose(self.context.target, &body, baseline);
         let mut jam = None;
         if let Some(parent) = loops.parent(id).filter(|&parent| self.considers_jams && self.may_jam(parent, &body))
@@ -149,7 +154,10 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         let function = self.scev.function;
         let facts = function.dfg.blocks[function.cfg.loops().header(parent)].facts;
         let is_alone = function.cfg.loops().children(parent).len() == 1;
-        let is_plain = body.is_innermost && body.kernel.leaves.is_none() && body.lanes_per_iteration == 1;
+        let is_plain = body.is_innermost
+            && body.kernel.leaves.is_none()
+            && body.carried.is_empty()
+            && body.lanes_per_iteration == 1;
         is_plain && is_alone && facts.jam != Request::Never && self.scev.count(parent).exact.is_some()
     }
 

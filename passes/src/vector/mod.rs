@@ -22,6 +22,7 @@ use crate::analysis::scev::{Arena, Scev};
 use crate::scalar::canonical_loops::{canonicalize, close_loops};
 use choose::{Choice, Chooser};
 use emit::Prepared;
+use hexweave_mir::cfg::{Block, LoopForest};
 use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::Function;
@@ -32,18 +33,37 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
     if !is_wanted || function.cfg.loops().is_empty() {
         return Ok(());
     }
+    let mut shorter =
+        vectorize(function, context, |chooser, loops| loops.roots().flat_map(|root| chooser.best_in(root)).collect());
+    if let Some(&(_, bytes)) = shorter.first() {
+        vectorize(function, context, |chooser, loops| {
+            chooser.below_bytes = bytes;
+            shorter.drain(..).filter_map(|(header, _)| chooser.choice(loops.loop_with_header(header)?).ok()).collect()
+        });
+    }
+    Ok(())
+}
+
+/// Vectorizes the chosen loops. Returns those whose short runs could use a unit of fewer bytes.
+fn vectorize(
+    function: &mut Function,
+    context: &Context,
+    choose: impl for<'a> FnOnce(&mut Chooser<'a, '_, '_>, &LoopForest) -> Vec<Choice<'a>>,
+) -> Vec<(Block, u32)> {
     canonicalize(function);
     close_loops(function);
     let arena = Arena::new();
     let (mut scev, mut alias) = (Scev::new(function, &arena), Alias::new(function, context.module));
     let mut chooser = Chooser::new(&mut scev, &mut alias, context);
-    let choices: Vec<Choice> = function.cfg.loops().roots().flat_map(|root| chooser.best_in(root)).collect();
+    let choices = choose(&mut chooser, function.cfg.loops());
     for (header, obstacle) in chooser.obstacles {
         function.remark(header, Topic::Vectorization, false, format!("not vectorized: {obstacle}"));
     }
     if choices.is_empty() {
-        return Ok(());
+        return Vec::new();
     }
+    let roomy = choices.iter().filter(|choice| choice.plan.leaves_room);
+    let shorter = roomy.map(|choice| (choice.body.header, choice.plan.unit.bytes)).collect();
 
     // Expressions become instructions while every loop is still as the analysis saw it.
     let mut jobs = Vec::new();
@@ -55,5 +75,5 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
     }
     close_loops(function);
     jobs.iter().for_each(|job| job.emit(function, context.target));
-    Ok(())
+    shorter
 }

@@ -15,6 +15,8 @@ const WORTHWHILE: f32 = 1.15;
 const WORTH_PEELING: f32 = 1.3;
 /// The tests and jumps around a vector loop.
 const ENTRY_CYCLES: f32 = 5.0;
+/// Runs shorter than this have no room for a narrower unit.
+const SHORT_RUN: u32 = 24;
 /// Each instruction of a body makes the plan look this much slower.
 const SIZE_PENALTY: f32 = 0.003;
 
@@ -24,7 +26,12 @@ pub struct Baseline {
     pub iteration_cycles: f32,
     /// The number of iterations over which set-up is spread.
     pub likely_count: f32,
-    pub constant_count: Option<u64>,
+    /// A number that divides the count.
+    pub multiple: u64,
+    /// The loop runs seldom or briefly, so one version has to do.
+    pub is_minor: bool,
+    /// Only units narrower than this may be used.
+    pub below_bytes: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +78,12 @@ pub struct Plan<'a> {
     pub peel: Option<Peel>,
     /// Shorter runs stay scalar.
     pub least_count: u32,
+    /// Whole trips leave nothing.
+    pub is_whole: bool,
+    /// Shorter runs gain from a narrower unit.
+    pub leaves_room: bool,
+    /// The cycles of the shortest run.
+    short_cycles: f32,
     pub iteration_cycles: f32,
 }
 
@@ -88,22 +101,43 @@ impl Plan<'_> {
 pub fn choose<'a>(target: &dyn Target, body: &Body<'a>, baseline: Baseline) -> Result<Plan<'a>, Obstacle> {
     let mut shapes = target.vector_shapes(&body.kernel);
     let copies = body.lanes_per_iteration;
+    shapes.retain(|&(unit, lanes)| {
+        unit.bytes < baseline.below_bytes && (!body.is_row || lanes == copies || !unit.has_partial_trips)
+    });
     for (unit, lanes) in &mut shapes {
-        *lanes = if unit.has_partial_trips { *lanes } else { (*lanes).max(copies) };
+        *lanes = if body.is_row {
+            copies
+        } else if unit.has_partial_trips {
+            *lanes
+        } else {
+            (*lanes).max(copies)
+        };
     }
     shapes.dedup();
-    let (mut best, mut lack): (Option<Plan>, _) = (None, None);
-    // The widest unit comes first: where it is far ahead, the others need no price.
+    let (mut plans, mut lack): (Vec<Plan>, _) = (Vec::new(), None);
+    // The widest unit comes first: where it wins even on short runs, the others need no price.
     for (unit, lanes) in shapes.into_iter().rev() {
-        let is_far_ahead =
-            |best: &Plan| best.unit != unit && best.iteration_cycles * lanes as f32 * 2.0 < baseline.iteration_cycles;
-        if best.as_ref().is_some_and(is_far_ahead) {
+        let is_far_ahead = |best: &Plan| {
+            best.unit != unit && best.least_count < SHORT_RUN && best.iteration_cycles * 8.0 < baseline.iteration_cycles
+        };
+        if plans.first().is_some_and(is_far_ahead) {
             break;
         }
         match (Pricing { target, body, baseline, unit, lanes }).plan() {
-            Ok(plan) => best = best.into_iter().chain([plan]).min_by(|a, b| a.score().total_cmp(&b.score())),
+            Ok(plan) => plans.push(plan),
             Err(reason) => lack = lack.or(reason),
         }
+    }
+    plans.sort_by(|a, b| a.score().total_cmp(&b.score()));
+    let mut plans = plans.into_iter();
+    let mut best = plans.next();
+    if let Some(best) = &mut best
+        && let Some(narrower) = plans.find(|plan| plan.unit.bytes < best.unit.bytes)
+        && best.least_count >= SHORT_RUN.max(2 * narrower.least_count)
+        && !baseline.is_minor
+    {
+        let even = (best.short_cycles / narrower.iteration_cycles) as u32;
+        (best.least_count, best.leaves_room) = (even.min(best.iterations).max(best.least_count), true);
     }
     match (best, lack) {
         (Some(plan), _) if plan.iteration_cycles * WORTHWHILE < baseline.iteration_cycles => Ok(plan),
@@ -156,7 +190,12 @@ impl<'a> Pricing<'a, '_> {
         let guess = |id: StreamId| {
             let (stream, alignment) = (&body.kernel.streams[id], self.alignment(&body.kernel.streams[id]));
             let moves_by_multiples = matches!(stream.stride, LaneStride::Bytes(stride) if stride * self.lanes as i32 % alignment as i32 == 0);
-            alignment::guess(body.addresses[id].filter(|_| alignment > 1)?, body.header, alignment, !moves_by_multiples)
+            alignment::guess(
+                body.addresses[id].filter(|_| alignment > 1)?,
+                body.header,
+                alignment,
+                !moves_by_multiples || body.is_row,
+            )
         };
         let mut peeled = 0;
         if let Some(peel) = peel
@@ -198,13 +237,14 @@ impl<'a> Pricing<'a, '_> {
     }
 
     fn plan(&self) -> Result<Plan<'a>, Refusal> {
-        let Baseline { iteration_cycles: scalar, likely_count, constant_count } = self.baseline;
+        let Baseline { iteration_cycles: scalar, likely_count, multiple, is_minor, .. } = self.baseline;
         let iterations = self.lanes / self.body.lanes_per_iteration;
         let too_short = self.body.most_count.is_some_and(|most| most < iterations.into());
         if iterations == 0 || too_short && !self.unit.has_partial_trips {
             return Err(None);
         }
         let rate = |variant: &Variant| variant.lowered.trip_cycles / iterations as f32;
+        let is_whole = multiple % u64::from(iterations) == 0 && !self.body.keeps_last;
         let mut plan = Plan {
             unit: self.unit,
             iterations,
@@ -214,9 +254,11 @@ impl<'a> Pricing<'a, '_> {
             partial: None,
             peel: None,
             least_count: iterations,
+            is_whole,
+            leaves_room: false,
+            short_cycles: 0.0,
             iteration_cycles: 0.0,
         };
-        let is_whole = constant_count.is_some_and(|count| count % u64::from(iterations) == 0) && !self.body.keeps_last;
         if self.unit.has_partial_trips && !is_whole {
             plan.partial = Some(self.lower(SecondaryMap::new(), true)?);
         }
@@ -224,8 +266,9 @@ impl<'a> Pricing<'a, '_> {
             let (variant, peel) = self.search()?;
             (plan.general, plan.peel) = (Some(variant), Some(peel));
         } else if !too_short {
-            let mut peel =
-                self.peel().filter(|_| constant_count.is_none_or(|count| count >= 8 * u64::from(iterations)));
+            let mut peel = self
+                .peel()
+                .filter(|_| !is_minor && self.body.most_count.is_none_or(|count| count >= 8 * u64::from(iterations)));
             let (placements, multiples) = self.guessed(&mut peel);
             let mut general = self.lower(SecondaryMap::new(), false)?;
             if let Some(wanted) = peel {
@@ -234,7 +277,9 @@ impl<'a> Pricing<'a, '_> {
                     (general, plan.peel) = (peeled, peel);
                 }
             }
-            if placements.values().any(|&placement| placement != Placement::Unknown) {
+            if (!is_minor || rate(&general) * WORTHWHILE >= scalar)
+                && placements.values().any(|&placement| placement != Placement::Unknown)
+            {
                 let aligned = self.lower(placements, false)?;
                 plan.aligned = Some(aligned).filter(|aligned| rate(aligned) * WORTHWHILE < rate(&general).min(scalar));
                 plan.multiples = multiples;
@@ -246,7 +291,7 @@ impl<'a> Pricing<'a, '_> {
         let slow = plan.general.as_ref().map_or(scalar, rate);
         let fast = plan.aligned.as_ref().map_or(slow, rate);
         let widest = &plan.variants().next().ok_or(None)?.lowered;
-        let has_loop = constant_count != Some(iterations.into());
+        let has_loop = self.body.most_count != Some(iterations.into());
         let filling = if has_loop && self.body.is_innermost { ENTRY_CYCLES + widest.trip_cycles } else { 0.0 };
         let once = widest.once_cycles + filling + self.finish_cycles(&plan);
         let (rest, short_run) = match &plan.partial {
@@ -266,9 +311,11 @@ impl<'a> Pricing<'a, '_> {
             }
         };
         plan.least_count = short_run.ceil().min(likely_count.max((2 * iterations) as f32)) as u32;
-        if is_whole && plan.peel.is_none() {
+        plan.is_whole &= plan.peel.is_none() && self.body.kernel.leaves.is_none();
+        if plan.is_whole && !self.unit.has_partial_trips {
             plan.least_count = iterations;
         }
+        plan.short_cycles = short_run * scalar;
         let steady = if too_short { 0.0 } else { ALIGNED_SHARE * fast + (1.0 - ALIGNED_SHARE) * slow };
         plan.iteration_cycles = steady + (once + rest) / likely_count;
         Ok(plan)

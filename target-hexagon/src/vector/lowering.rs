@@ -115,14 +115,18 @@ impl<'a> Lowering<'a> {
         }
         let partials = kernel.reductions.iter().map(|&each| self.reduce(each)).collect::<Outcome<Vec<_>>>()?;
         let leaves = kernel.leaves.map(|mask| self.any_lane(mask)).transpose()?;
+        let lasts = kernel.lasts.iter().map(|&node| unit.last_lane(&mut self, node)).collect::<Outcome<Vec<_>>>()?;
         self.close_phis()?;
         if self.lacks_instruction {
             return Err("an instruction of a later version");
         }
-        self.program.roots.extend(partials.iter().map(|&(partial, _)| partial).chain(leaves));
+        self.program
+            .roots
+            .extend(partials.iter().map(|&(partial, _)| partial).chain(leaves).chain(lasts.iter().copied()));
         let pressure = cost::measure(&self);
         let Pressure { trip_cycles, once_cycles, instructions, .. } = pressure;
-        let lowered = Lowered { program: self.program, partials, leaves, trip_cycles, once_cycles, instructions };
+        let lowered =
+            Lowered { program: self.program, partials, lasts, leaves, trip_cycles, once_cycles, instructions };
         Ok(Attempt { lowered, tactics, relevant: self.relevant, pressure })
     }
 
@@ -245,6 +249,21 @@ impl<'a> Lowering<'a> {
             Node::Count => self.count(bits),
             Node::Phi(index) => self.phi(node, index, bits),
             Node::Settled { of, bits: own, .. } => self.settled(of, own, bits),
+            Node::Previous { of, start } => {
+                let (regs, start) = (self.value(of, bits)?, self.value(start, bits)?);
+                self.unit.previous(self, &regs, &start, bits)
+            }
+            Node::SumBefore { of, start, bits: own } => {
+                let width = bits.max(16);
+                let (regs, start) = (self.value(of, width)?, self.value(start, width)?);
+                let sums = self.unit.sum_before(self, &regs, &start, width)?;
+                let sums = if own < bits { self.extract(&sums, width, 0, own, true)? } else { sums };
+                self.resize(sums, width, bits, bounds)
+            }
+            Node::Lookup { table, index, bits: own } => {
+                let entries = self.unit.look_up(self, table, index, own)?;
+                self.resize(entries, own.max(self.base), bits, bounds)
+            }
             Node::Sum(terms, constant) => self.sum(&terms, constant, bits, bounds.fits(bits, true)),
             Node::Mul(a, b) => self.unit.multiply(self, None, a, b, bits),
             Node::Shr(a, amount) => self.shift_right(node, a, amount, bits),

@@ -22,7 +22,7 @@ pub fn is_reversed(stream: &Stream) -> bool {
 pub fn wanted_alignment(stream: &Stream, unit: VectorUnit, lanes: u32) -> u32 {
     match (dense_stride(stream), stream.stride) {
         (Some(size), _) => unit.bytes.min(1 << (size * lanes).trailing_zeros()),
-        (None, LaneStride::Bytes(stride)) if stride.unsigned_abs() % stream.extent != 0 => 1,
+        (None, LaneStride::Bytes(stride)) if stride == 0 || stride.unsigned_abs() % stream.extent != 0 => 1,
         _ if matches!(stream.extent, 2 | 4 | 8) && stream.extent > stream.access.align() => stream.extent,
         _ => 1,
     }

@@ -26,7 +26,9 @@ const HVX: VectorUnit = VectorUnit { name: "HVX", bytes: 128, has_partial_trips:
 /// The narrowest lane that a kernel moves through memory, up to a word.
 fn narrowest_memory_bits(kernel: &Kernel) -> u32 {
     let bits = kernel.streams.values().map(|stream| match stream.stride {
-        LaneStride::Bytes(stride) if stride.unsigned_abs() < 4 => stride.unsigned_abs().next_power_of_two() * 8,
+        LaneStride::Bytes(stride) if (1..4).contains(&stride.unsigned_abs()) => {
+            stride.unsigned_abs().next_power_of_two() * 8
+        }
         _ => 32,
     });
     bits.min().unwrap_or(32)

@@ -4,6 +4,7 @@ use super::lowering::Lowering;
 use super::unit::Regs;
 use crate::isa;
 use hexweave_mir::ir::{BinaryOp, CastOp, Op, Type, Value};
+use hexweave_mir::lanes::Program;
 use hexweave_mir::machine::{Opcode, OperandKind};
 
 pub const VECTOR: Type = Type::int_vector(32, 32);
@@ -157,7 +158,7 @@ impl Lowering<'_> {
         if self.version.active_lanes.is_some() {
             return start;
         }
-        let phi = self.program.phi(self.program.header(), self.program.dfg.ty(start));
+        let phi = self.program.phi(Program::header(), self.program.dfg.ty(start));
         self.program.dfg[phi].args.push(start);
         phi
     }

@@ -123,6 +123,18 @@ pub trait Unit {
 
     fn store(&self, l: &mut Lowering, store: &LaneStore) -> Outcome<()>;
 
+    /// Each lane's neighbour from the iteration before. The first iteration's is in every lane of `start`.
+    fn previous(&self, l: &mut Lowering, a: &[Value], start: &[Value], bits: u32) -> Outcome;
+
+    /// The sum of `start` and all earlier iterations' lanes.
+    fn sum_before(&self, l: &mut Lowering, a: &[Value], start: &[Value], bits: u32) -> Outcome;
+
+    /// A word whose low bits are those of the last lane that runs.
+    fn last_lane(&self, l: &mut Lowering, node: NodeId) -> Outcome<Value>;
+
+    /// Entries of `bits` from a table, in lanes of that width.
+    fn look_up(&self, l: &mut Lowering, table: StreamId, index: NodeId, bits: u32) -> Outcome;
+
     /// The partial register of a sum of `bits` over all iterations.
     fn sum_over_trips(&self, l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Value>;
 

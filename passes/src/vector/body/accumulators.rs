@@ -1,9 +1,10 @@
 //! Values that a loop carries from one iteration to the next, as reductions.
 
+use super::carried::CARRIED;
 use super::{Obstacle, Reader};
 use crate::vector::lift::rules::Rules;
 use hexweave_mir::ir::{BinaryOp, IntPredicate, Op, Value};
-use hexweave_mir::lanes::{BitOp, Bounds, Graph, Node, NodeId, Reduction, ReductionKind};
+use hexweave_mir::lanes::{BitOp, Bounds, Graph, Node, NodeId, Program, Reduction, ReductionKind};
 
 /// An index and its element share one 32-bit key.
 pub const INDEX_BITS: u32 = 16;
@@ -113,7 +114,7 @@ impl Chain<'_> {
 
 impl Reader<'_, '_, '_> {
     pub(super) fn read_accumulators(&mut self, phis: &[Value]) -> Result<(), Obstacle> {
-        let (function, header) = (self.function, self.body.kernel.program.header());
+        let (function, header, phi_latch) = (self.function, Program::header(), self.body.latch);
         for (index, &phi) in phis.iter().enumerate() {
             let ty = function.dfg.ty(phi);
             if ty.is_float() {
@@ -126,9 +127,8 @@ impl Reader<'_, '_, '_> {
             self.nodes.insert(phi, node);
         }
         let others: Vec<Value> = phis.iter().copied().filter(|&phi| self.read_reduction(phi).is_none()).collect();
-        if self.unliftable.is_none() && !others.into_iter().all(|phi| self.read_position(phi).is_some()) {
-            return Err(CARRIED.into());
-        }
+        let delayed = others.into_iter().filter(|&phi| self.read_position(phi).is_none());
+        self.body.carried = delayed.map(|phi| (phi, function.incoming(phi, phi_latch))).collect();
         Ok(())
     }
 
@@ -204,14 +204,4 @@ impl Reader<'_, '_, '_> {
         self.body.most_iterations = Some(1 << INDEX_BITS);
         Some(())
     }
-
-    /// A running value exists only at the end of a vector loop.
-    pub(super) fn check_nothing_reads_an_accumulator(&self) -> Result<(), Obstacle> {
-        let kernel = &self.body.kernel;
-        let is_placeholder =
-            |&node: &NodeId| matches!(kernel.graph[node], Node::Phi(index) if index as usize >= kernel.phis.len());
-        if kernel.graph.reachable(kernel.roots()).iter().any(is_placeholder) { Err(CARRIED.into()) } else { Ok(()) }
-    }
 }
-
-const CARRIED: &str = "each iteration needs a result of the one before";

@@ -4,8 +4,10 @@
 //! first lane. Every other value becomes a lane node. Inner loops and branches must go the same way in all lanes.
 
 mod accumulators;
+mod carried;
 mod reroll;
 mod streams;
+mod tables;
 mod values;
 
 pub use accumulators::{Accumulator, INDEX_BITS};
@@ -13,7 +15,7 @@ pub use accumulators::{Accumulator, INDEX_BITS};
 use crate::analysis::scev::{Expr, Recurrence, Scev};
 use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 use hexweave_mir::cfg::{Block, Loop};
-use hexweave_mir::ir::{Function, Intrinsic, Op, Type, Value};
+use hexweave_mir::ir::{Function, Intrinsic, Module, Op, Type, Value};
 use hexweave_mir::lanes::{Bounds, Kernel, Node, NodeId, Program, StreamId};
 use hexweave_mir::range::Ranges;
 use rustc_hash::FxHashMap;
@@ -64,12 +66,16 @@ pub struct Body<'a> {
     /// The program's phi for each induction that it uses.
     pub induction_phis: Vec<(Value, Value)>,
     pub accumulators: Vec<Accumulator>,
+    /// The phi and its next value for each of the kernel's last values.
+    pub carried: Vec<(Value, Value)>,
     /// Each stream's address, where all its parts are known before the loop.
     pub addresses: SecondaryMap<StreamId, Option<Expr<'a>>>,
     /// For each access tag in the program, from 1 on: an access of the loop that aliases alike.
     pub tagged: Vec<Value>,
     /// How many lanes one iteration fills: more than 1 if it was unrolled by hand.
     pub lanes_per_iteration: u32,
+    /// Those lanes do not go on in the next iteration, so a trip is one iteration.
+    pub is_row: bool,
     /// Code after the loop needs a value that only the scalar loop gives, so that runs the last iteration.
     pub keeps_last: bool,
     /// The most iterations that may run in vectors.
@@ -80,6 +86,7 @@ pub struct Body<'a> {
 
 /// The state of the analysis.
 struct Reader<'a, 'f, 's> {
+    module: &'f Module,
     function: &'f Function,
     scev: &'s mut Scev<'a, 'f>,
     id: Loop,
@@ -100,7 +107,7 @@ struct Reader<'a, 'f, 's> {
 
 impl<'a> Body<'a> {
     /// The loop is in canonical and loop-closed form.
-    pub fn read(scev: &mut Scev<'a, '_>, id: Loop) -> Result<Self, Obstacle> {
+    pub fn read<'f>(scev: &mut Scev<'a, 'f>, module: &'f Module, id: Loop) -> Result<Self, Obstacle> {
         let function = scev.function;
         let (cfg, loops) = (&function.cfg, function.cfg.loops());
         let (header, blocks) = (loops.header(id), loops.blocks(id));
@@ -145,14 +152,17 @@ impl<'a> Body<'a> {
             inductions: Vec::new(),
             induction_phis: Vec::new(),
             accumulators: Vec::new(),
+            carried: Vec::new(),
             addresses: SecondaryMap::new(),
             tagged: Vec::new(),
             lanes_per_iteration: 1,
+            is_row: false,
             keeps_last: false,
             most_iterations: None,
             assumptions: Vec::new(),
         };
         let mut reader = Reader {
+            module,
             function,
             scev,
             id,
@@ -170,6 +180,11 @@ impl<'a> Body<'a> {
         reader.read(early.first().copied())?;
         reroll::reroll(&mut reader.body);
         Ok(reader.body)
+    }
+
+    /// Each phi other than an induction, with its next value.
+    pub fn results(&self) -> impl Iterator<Item = (Value, Value)> {
+        self.accumulators.iter().flat_map(Accumulator::results).chain(self.carried.iter().copied())
     }
 
     pub fn induction(&self, value: Value) -> Option<Induction<'a>> {
@@ -234,10 +249,12 @@ impl<'a, 'f> Reader<'a, 'f, '_> {
             Some(edge) => self.read_search(edge)?,
             None => self.read_branches()?,
         }
+        let carried = self.read_carried();
         if let Some(value) = self.unliftable {
             return Err(values::describe(self.function, value).into());
         }
-        self.check_nothing_reads_an_accumulator()?;
+
+        carried?;
         self.read_results();
         let Kernel { stores, reductions, leaves, streams, .. } = &self.body.kernel;
         if stores.is_empty() && reductions.is_empty() && leaves.is_none() || streams.is_empty() {
@@ -284,7 +301,7 @@ impl<'a, 'f> Reader<'a, 'f, '_> {
 
     fn read_search(&mut self, (exiting, exit): (Block, Block)) -> Result<(), Obstacle> {
         let (function, kernel) = (self.function, &self.body.kernel);
-        let is_plain = self.blocks().len() == 2 && exiting == self.body.header && kernel.reductions.is_empty();
+        let is_plain = self.blocks().len() == 2 && exiting == self.body.header && self.body.results().next().is_none();
         let is_read_first =
             |value: Value| function.dfg[value].op.access().is_none() || function.dfg.block_of(value) == Some(exiting);
         if !is_plain || !kernel.stores.is_empty() || !self.insts().all(is_read_first) {
@@ -301,7 +318,7 @@ impl<'a, 'f> Reader<'a, 'f, '_> {
         let function = self.function;
         for &phi in function.dfg.phis(self.body.exit) {
             let value = function.incoming(phi, self.body.latch);
-            let is_result = self.body.accumulators.iter().any(|each| each.results().any(|(_, next)| next == value));
+            let is_result = self.body.results().any(|(_, next)| next == value);
             if self.section_of(value).is_some() && !is_result && self.body.induction(value).is_none() {
                 match self.as_induction(value) {
                     Some(induction) => self.body.inductions.push(induction),

@@ -44,7 +44,7 @@ impl<'a> Reader<'a, '_, '_> {
         let mut members = Vec::new();
         for inst in self.insts() {
             let data = &self.function.dfg[inst];
-            if data.op.is_store() || data.op.is_load() && self.varying.contains(inst) {
+            if data.op.is_store() || data.op.is_load() && self.varying.contains(inst) && self.table_of(inst).is_none() {
                 members.push(self.member(inst)?);
             }
         }
@@ -160,8 +160,7 @@ fn cluster_len(sorted: &[Member]) -> usize {
     let (first, mut end) = (sorted[0], sorted[0].end());
     let longest = match first.stride.as_constant() {
         Some(stride) if first.is_store => stride.abs(),
-        Some(_) => LONGEST_STRIDE,
-        None => GAP,
+        _ => LONGEST_STRIDE,
     };
     let joins = |member: &&Member| {
         let gap = member.address.offset() - end;

@@ -118,7 +118,7 @@ impl<'a> Reader<'a, '_, '_> {
 
     pub(super) fn count(&mut self) -> NodeId {
         let most = self.scev.max_trips(self.id).map_or(u32::MAX.into(), |most| most.saturating_sub(1));
-        let header = self.body.kernel.program.header();
+        let header = Program::header();
         self.graph().leaf(Node::Count, Bounds::new(0, most.into()), header)
     }
 
@@ -126,7 +126,7 @@ impl<'a> Reader<'a, '_, '_> {
         let (function, inst) = (self.function, &self.function.dfg[value]);
         if inst.op != Op::Phi {
             self.user = section;
-            return lift(self, value);
+            return if inst.op.is_load() { self.look_up(value) } else { lift(self, value) };
         }
         let bits = Some(inst.ty.bits()).filter(|&bits| inst.ty.is_int() && matches!(bits, 8 | 16 | 32 | 64))?;
         let block = inst.block.expand()?;

@@ -39,7 +39,7 @@ impl Emitter<'_, '_> {
                 if let Some(access) = op.access_mut().filter(|access| access.tag.0 > 0) {
                     access.scope = self.job.scopes[std::mem::take(&mut access.tag).0 as usize - 1];
                 }
-                if op == Op::Phi && section == program.header() && !loops {
+                if op == Op::Phi && section == Program::header() && !loops {
                     copies[value] = copies[args[0]];
                     continue;
                 }
@@ -66,11 +66,10 @@ impl Emitter<'_, '_> {
         let (job, body) = (self.job, &self.job.body);
         let mut copies = Copies::new();
         for (&input, meaning) in &body.inputs {
-            let start = |phi| self.function.dfg.phis(body.header).iter().position(|&each| each == phi);
             copies[input] = match *meaning {
                 Input::Outside(value) => value,
                 Input::Expr(expr) => job.expanded[&expr],
-                Input::Start(phi) => state.phis[start(phi).expect("a phi of the header")],
+                Input::Start(phi) => state.phis[self.phi_index(phi).expect("a phi of the header")],
                 Input::Done => state.done,
                 Input::ActiveLanes => active,
             }
@@ -113,8 +112,14 @@ impl Emitter<'_, '_> {
         (blocks, copies)
     }
 
-    fn partials(variant: &Variant, copies: &Copies) -> Args {
-        variant.lowered.partials.iter().map(|&(partial, _)| copies[partial].expect("a root is live")).collect()
+    /// The state in a variant's finish block.
+    fn after(&mut self, variant: &Variant, copies: &Copies, mut state: State) -> State {
+        let copy = |root: Value| copies[root].expect("a root is live");
+        for (&(phi, _), &last) in self.job.body.carried.iter().zip(&variant.lowered.lasts) {
+            let (index, bits) = (self.phi_index(phi).expect("a phi of the header"), self.function.dfg.ty(phi).bits());
+            state.phis[index] = self.at(state.block).resize(copy(last), bits, true);
+        }
+        State { partials: variant.lowered.partials.iter().map(|&(partial, _)| copy(partial)).collect(), ..state }
     }
 
     /// Runs as many whole trips as there are, at least one.
@@ -124,13 +129,13 @@ impl Emitter<'_, '_> {
         let left = b.binary(BinaryOp::Sub, job.limit, state.done);
         let trips = b.binary_const(BinaryOp::LShr, left, plan.iterations.ilog2().into());
         let covered = b.binary_const(BinaryOp::And, left, -i64::from(plan.iterations));
-        let done = b.binary(BinaryOp::Add, state.done, covered);
+        let done = if plan.is_whole { job.limit } else { b.binary(BinaryOp::Add, state.done, covered) };
         let most_trips = job.body.most_count.map(|most| (most / u64::from(plan.iterations)).max(1) as u32);
         let loops = most_trips != Some(1) || variant.lowered.leaves.is_some();
 
         let (blocks, copies) = self.copy_variant(variant, &state, left, loops);
         let (header, mut latch, finish) = (blocks[1], blocks[blocks.len() - 2], blocks[blocks.len() - 1]);
-        let after = State { block: finish, done, partials: Self::partials(variant, &copies), ..state.clone() };
+        let after = self.after(variant, &copies, State { block: finish, done, ..state.clone() });
         if !loops {
             self.function.jump(latch, finish);
             return after;
@@ -179,13 +184,14 @@ impl Emitter<'_, '_> {
         let finish = blocks[blocks.len() - 1];
         self.function.jump(blocks[blocks.len() - 2], finish);
 
-        let both: Args = state.partials.iter().copied().chain(Self::partials(variant, &copies)).collect();
+        let after = self.after(variant, &copies, State { block: finish, done: job.limit, ..state.clone() });
+        let both: Args = state.partials.iter().chain(&after.partials).copied().collect();
         let target = self.target;
         let partials = self.compute(finish, &both, |program, both| {
             let (earlier, own) = both.split_at(both.len() / 2);
             target.merge_partials(&body.kernel, &variant.version, program, earlier, own)
         });
-        State { block: finish, done: job.limit, partials, ..state }
+        State { partials, ..after }
     }
 
     /// Appends to a block what the target makes of some values.

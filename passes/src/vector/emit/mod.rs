@@ -221,7 +221,7 @@ impl Emitter<'_, '_> {
                 let has_rest = self.at(state.block).compare(IntPredicate::Ne, state.done, job.limit);
                 let [rest, finished] = self.fork(&state, has_rest, 40);
                 let after = self.partial_trip(partial, rest);
-                self.merge(&[finished, after])
+                self.merge(&[State { done: job.limit, ..finished }, after])
             }
         };
         self.take_results(&mut state);

@@ -6,7 +6,7 @@ use hexweave_mir::cfg::Block;
 use hexweave_mir::ir::{Args, BinaryOp, Value};
 
 impl Emitter<'_, '_> {
-    fn phi_index(&self, phi: Value) -> Option<usize> {
+    pub(super) fn phi_index(&self, phi: Value) -> Option<usize> {
         self.function.dfg.phis(self.job.body.header).iter().position(|&each| each == phi)
     }
 
@@ -71,8 +71,7 @@ impl Emitter<'_, '_> {
         let mut args = Args::new();
         for phi in self.function.live_phis(body.exit) {
             let value = self.function.incoming(phi, body.latch);
-            let mut results = body.accumulators.iter().flat_map(|accumulator| accumulator.results());
-            let result = results.find(|&(_, next)| next == value).and_then(|(phi, _)| self.phi_index(phi));
+            let result = body.results().find(|&(_, next)| next == value).and_then(|(phi, _)| self.phi_index(phi));
             args.push(
                 result
                     .map(|index| state.phis[index])

@@ -54,6 +54,12 @@ impl Piece {
         }
     }
 
+    fn wrapped(self, bits: u32, signed: bool) -> Option<Vec<Self>> {
+        let bias = Bounds::of_type(bits, signed).low;
+        let turns = self.plus(self.constant(bias), -1).steps(bits)?;
+        Some(turns.into_iter().map(|(part, high)| part.plus(part.constant(bias - (high << bits)), 1)).collect())
+    }
+
     /// The parts on which the value's bits from `bit` up stay the same, each with those bits.
     fn steps(self, bit: u32) -> Option<Vec<(Self, i128)>> {
         let (first, last) = (self.values().low >> bit, self.values().high >> bit);
@@ -94,11 +100,13 @@ impl Evaluator<'_> {
             Node::Shr(a, amount) => self.refine(vec![zero], a, |_, a| {
                 Some(a.steps(amount)?.into_iter().map(|(part, high)| part.constant(high)).collect())
             })?,
-            Node::Wrap { of, bits, signed } => self.refine(vec![zero], of, |_, a| {
-                let bias = Bounds::of_type(bits, signed).low;
-                let turns = a.plus(a.constant(bias), -1).steps(bits)?;
-                Some(turns.into_iter().map(|(part, high)| part.plus(part.constant(bias - (high << bits)), 1)).collect())
-            })?,
+            Node::Load { stream, offset, bits, signed } => match graph[self.variable] {
+                Node::Load { stream: s, offset: o, bits: b, .. } if (s, o, b) == (stream, offset, bits) => {
+                    Piece { slope: 1, ..zero }.wrapped(bits, signed)?
+                }
+                _ => return None,
+            },
+            Node::Wrap { of, bits, signed } => self.refine(vec![zero], of, |_, a| a.wrapped(bits, signed))?,
             Node::Clamp(a, Bounds { low, high }) => self.refine(vec![zero], a, |_, a| {
                 let [below, rest] = a.split_at(low);
                 let upper =
@@ -170,6 +178,13 @@ fn tested_variables(graph: &mut Graph, mask: NodeId) -> Vec<NodeId> {
             test @ (Node::Greater(..) | Node::Equal(..) | Node::Not(_) | Node::Logic(..)) => {
                 pending.extend(test.operands())
             }
+            Node::Load { stream, offset, bits, .. } => variables.extend([true, false].map(|signed| {
+                graph.leaf(
+                    Node::Load { stream, offset, bits, signed },
+                    Bounds::of_type(bits, signed),
+                    graph.section(node),
+                )
+            })),
             own => {
                 let (bare, bounds) = (graph.sum(&terms, 0), graph.bounds(node).plus(Bounds::exactly(-constant)));
                 variables.push(graph.assume(bare, bounds));

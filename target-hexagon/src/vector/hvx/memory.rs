@@ -5,7 +5,7 @@ use super::routing::delta_control;
 use crate::isa::op::*;
 use crate::vector::lowering::Lowering;
 use crate::vector::memory::{Window, dense_stride, is_reversed};
-use crate::vector::registers::VECTOR;
+use crate::vector::registers::{VECTOR, replicated};
 use crate::vector::unit::{Outcome, Regs};
 use hexweave_mir::ir::{BinaryOp, Op, Type, Value};
 use hexweave_mir::lanes::{BitOp, LaneStore, Node, StreamId};
@@ -77,9 +77,9 @@ fn bytes_at(l: &mut Lowering, window: Window, byte: u32) -> Value {
     l.op(opcode, &[high, low, by])
 }
 
-fn reverse(l: &mut Lowering, regs: &[Value], bits: u32) -> Outcome {
-    let control = l.constant((BYTES - bits / 8).into(), 8)?[0];
-    Ok(regs.iter().rev().map(|&vector| l.op(V6_vdelta, &[vector, control])).collect())
+fn reverse(l: &mut Lowering, regs: &[Value], bits: u32) -> Regs {
+    let control = l.program.int(VECTOR, replicated((BYTES - bits / 8).into(), 8));
+    regs.iter().rev().map(|&vector| l.op(V6_vdelta, &[vector, control])).collect()
 }
 
 /// The even and the odd elements of `bytes` each, from registers in memory order.
@@ -128,20 +128,20 @@ pub fn load(l: &mut Lowering, stream: StreamId, offset: u32, bits: u32) -> Outco
         (0..count).map(spread).collect()
     } else {
         let regs: Regs = (0..count).map(|index| bytes_at(l, window, offset + index * BYTES)).collect();
-        if is_reversed(l.stream(stream)) { reverse(l, &regs, bits)? } else { regs }
+        if is_reversed(l.stream(stream)) { reverse(l, &regs, bits) } else { regs }
     };
     Ok(unsort(l, &regs, bits))
 }
 
-fn in_memory_order(l: &mut Lowering, stream: StreamId, regs: &[Value], bits: u32) -> Outcome {
+fn in_memory_order(l: &mut Lowering, stream: StreamId, regs: &[Value], bits: u32) -> Regs {
     let regs = sort(l, regs, bits);
-    if is_reversed(l.stream(stream)) { reverse(l, &regs, bits) } else { Ok(regs) }
+    if is_reversed(l.stream(stream)) { reverse(l, &regs, bits) } else { regs }
 }
 
 pub fn store(l: &mut Lowering, store: &LaneStore) -> Outcome<()> {
     let (stream, window) = (store.stream, window(l, store.stream)?);
     let (regs, bits) = l.joined_fields(stream, &store.fields)?.ok_or("stores with gaps")?;
-    let data = in_memory_order(l, stream, &regs, bits)?;
+    let data = in_memory_order(l, stream, &regs, bits);
     let masks = [store.mask, l.active_mask()];
     let Some(mask) = masks.into_iter().flatten().reduce(|a, b| l.graph.add(Node::Logic(BitOp::And, a, b))) else {
         for (&vector, index) in data.iter().zip(0..) {
@@ -155,7 +155,7 @@ pub fn store(l: &mut Lowering, store: &LaneStore) -> Outcome<()> {
     let (ones, zeros) = (l.graph.constant(-1), l.graph.constant(0));
     let marks = l.graph.add(Node::Select(mask, ones, zeros));
     let marks = l.value(marks, bits.min(32))?.repeat(bits.div_ceil(32) as usize);
-    let marks = in_memory_order(l, stream, &marks, bits)?;
+    let marks = in_memory_order(l, stream, &marks, bits);
     let (nothing, every_bit, by) = (l.program.int(VECTOR, 0), l.word(-1), l.low_address_bits(window, 0));
     let is_aligned = window.skew == Some(0);
     for index in 0..data.len() + usize::from(!is_aligned) {

@@ -4,6 +4,7 @@
 //! odd ones in the next, as the hardware does, and each narrowing undoes that; so lanes are sorted only where wide
 //! ones meet memory. 64-bit lanes are all their low words, then all their high words.
 
+mod across;
 mod memory;
 mod products;
 mod reductions;
@@ -83,6 +84,11 @@ fn narrow_from_64(l: &mut Lowering, a: &[Value], how: Narrowing) -> Option<Regs>
     }
 }
 
+/// Of `count` registers, number `register` holds the lanes that leave this remainder by `count`; and the reverse.
+fn residue_of(register: usize, count: usize) -> usize {
+    register.reverse_bits().checked_shr(usize::BITS - count.ilog2()).unwrap_or(0)
+}
+
 pub fn constant_vector(l: &mut Lowering, bytes: &[u8]) -> Value {
     l.program.dfg.const_bytes(VECTOR, bytes)
 }
@@ -112,7 +118,7 @@ impl Unit for Hvx {
         }
         let count = l.register_count(bits) as u32;
         let each = |register: u32| {
-            let residue = register.reverse_bits().checked_shr(32 - count.ilog2()).unwrap_or(0);
+            let residue = residue_of(register as usize, count as usize) as u32;
             let lanes = (0..VECTOR.bits() / bits).map(|index| index * count + residue);
             let bytes: Vec<u8> =
                 lanes.flat_map(|lane| lane.to_le_bytes().into_iter().take(bits as usize / 8)).collect();
@@ -234,6 +240,22 @@ impl Unit for Hvx {
 
     fn store(&self, l: &mut Lowering, store: &LaneStore) -> Outcome<()> {
         memory::store(l, store)
+    }
+
+    fn previous(&self, l: &mut Lowering, a: &[Value], start: &[Value], bits: u32) -> Outcome {
+        across::previous(l, a, start[0], bits)
+    }
+
+    fn sum_before(&self, l: &mut Lowering, a: &[Value], start: &[Value], bits: u32) -> Outcome {
+        across::sum_before(l, a, start[0], bits)
+    }
+
+    fn last_lane(&self, l: &mut Lowering, node: NodeId) -> Outcome<Value> {
+        across::last_lane(l, node)
+    }
+
+    fn look_up(&self, l: &mut Lowering, table: StreamId, index: NodeId, bits: u32) -> Outcome {
+        across::look_up(l, table, index, bits)
     }
 
     fn sum_over_trips(&self, l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Value> {

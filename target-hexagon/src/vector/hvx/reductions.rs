@@ -7,8 +7,11 @@ use crate::vector::reductions::{Fold, Totals};
 use crate::vector::registers::{VECTOR, VECTOR_PAIR};
 use crate::vector::unit::{LaneOp, Outcome, Regs, Shift};
 use hexweave_mir::ir::{Access, BinaryOp, Op, Type, Value};
-use hexweave_mir::lanes::{Node, NodeId};
+use hexweave_mir::lanes::{Node, NodeId, ReductionKind};
 use hexweave_mir::machine::Opcode;
+
+/// The shift of each part of a sum of 64 bits.
+const WIDE_PARTS: [i64; 3] = [0, 16, 32];
 
 /// An instruction that adds a term's lanes to a total of this type, with its operands.
 fn adder(l: &mut Lowering, term: NodeId) -> Outcome<(Opcode, Type, Regs, Regs)> {
@@ -37,9 +40,35 @@ fn adder(l: &mut Lowering, term: NodeId) -> Outcome<(Opcode, Type, Regs, Regs)> 
     Ok((opcode, VECTOR, regs, ones))
 }
 
+/// A sum of 64 bits over terms of 32. Each lane keeps its low word and counts what leaves it, and the partial
+/// register holds, in turn, the three parts that [`WIDE_PARTS`] names.
+fn wide_sum(l: &mut Lowering, terms: &[(NodeId, i128)]) -> Outcome<Value> {
+    let (zero, sign) = (l.program.int(VECTOR, 0), l.word(31));
+    let (starts, minus_one) = ([l.carried(zero), l.carried(zero)], l.program.int(VECTOR, -1));
+    let [mut low, mut high] = starts;
+    for &(term, factor) in terms {
+        let term = l.graph.sum(&[(term, factor)], 0);
+        let signed = l.graph.bounds(term).signedness_in(32).ok_or("sums of terms of 64 bits")?;
+        for vector in l.value(term, 32)? {
+            low = l.op(V6_vaddw, &[low, vector]);
+            let carries = l.op(V6_vgtuw, &[vector, low]);
+            high = l.op(V6_vsubwq, &[carries, high, minus_one]);
+            if signed {
+                high = l.op(V6_vasrw_acc, &[high, vector, sign]);
+            }
+        }
+    }
+    l.carry(starts[0], low);
+    l.carry(starts[1], high);
+    l.program.enter(l.program.finish());
+    let [bottom, middle] = l.op_halves(V6_vzh, &[low]);
+    let add = Fold { op: LaneOp::Add, bits: 32, signed: true, neutral: 0 };
+    gather_results(l, add, &[bottom, middle, high])
+}
+
 pub fn sum(l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Value> {
     if bits > 32 {
-        return Err("sums of 64 bits");
+        return wide_sum(l, terms);
     }
     let (mut totals, nothing) = (Totals::new(), l.program.int(VECTOR, 0));
     for &(term, factor) in terms {
@@ -120,6 +149,17 @@ pub fn finish(l: &mut Lowering, partials: &[Value]) -> Vec<Value> {
     let folds: Vec<Fold> = l.kernel.reductions.iter().map(|&reduction| l.fold_of(reduction)).collect();
     let key = |index: usize| -> (LaneOp, u32) { (folds[index].op, folds[index].bits) };
     let mut results: Vec<Option<Value>> = vec![None; partials.len()];
+    for (index, _) in
+        l.kernel.reductions.iter().enumerate().filter(|(_, each)| each.kind == ReductionKind::Sum && each.bits > 32)
+    {
+        let mut total = l.program.int(Type::I64, 0);
+        for (word, shift) in words_of(l, partials[index], WIDE_PARTS.len()).into_iter().zip(WIDE_PARTS) {
+            let part = l.resize_scalar(word, 64, false);
+            let part = l.scalar_const(BinaryOp::Shl, part, shift);
+            total = l.scalar(BinaryOp::Add, total, part);
+        }
+        results[index] = Some(total);
+    }
     while let Some(first) = results.iter().position(Option::is_none) {
         let is_alike = |&index: &usize| results[index].is_none() && key(index) == key(first);
         let alike: Vec<usize> = (first..partials.len()).filter(is_alike).take(WORDS).collect();

@@ -328,6 +328,31 @@ impl Unit for Pairs {
         memory::store(l, store)
     }
 
+    fn previous(&self, l: &mut Lowering, a: &[Value], start: &[Value], bits: u32) -> Outcome {
+        let (start, last) = (l.pair_of(&start[..start.len().min(2)]), l.pair_of(&a[a.len().saturating_sub(2)..]));
+        let (mut before, by) = (l.carried(start), l.word(8 - bits / 8));
+        l.carry(before, last);
+        Ok(l.map_pairs(a, a, |l, now, _| {
+            let before = std::mem::replace(&mut before, now);
+            if bits == 64 { before } else { l.op(S2_valignib, &[now, before, by]) }
+        }))
+    }
+
+    fn sum_before(&self, _: &mut Lowering, _: &[Value], _: &[Value], _: u32) -> Outcome {
+        Err("running sums in register pairs")
+    }
+
+    fn last_lane(&self, l: &mut Lowering, node: NodeId) -> Outcome<Value> {
+        let bits = l.exact_bits(node).min(32);
+        let (words, signed) = (l.value(node, bits)?, l.fits(node, bits, true));
+        l.program.enter(l.program.finish());
+        Ok(l.scalar_const(scalar_shift(Shift::right(signed)), words[words.len() - 1], (32 - bits).into()))
+    }
+
+    fn look_up(&self, _: &mut Lowering, _: StreamId, _: NodeId, _: u32) -> Outcome {
+        Err("table look-ups in register pairs")
+    }
+
     fn sum_over_trips(&self, l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Value> {
         reductions::sum(l, terms, bits)
     }
