@@ -1,4 +1,4 @@
-//! Declares every `suite/*.rs` as a module of the one test program.
+//! Writes the macro that declares every `suite/*.rs` as a module of the one test program.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -15,5 +15,6 @@ fn main() -> io::Result<()> {
     }
     declarations.sort();
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(out_dir.join("modules.rs"), declarations.concat())
+    let text = format!("#[macro_export] macro_rules! declare_suite_modules {{ () => {{ {} }} }}", declarations.concat());
+    fs::write(out_dir.join("modules.rs"), text)
 }

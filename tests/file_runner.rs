@@ -20,7 +20,7 @@ fn commands(text: &str) -> impl Iterator<Item = (&str, i32)> {
 /// Standard output and then standard error of each command in the file, one command after the other.
 fn run_commands(path: &Path, text: &str) -> Result<String, Failed> {
     let scratch = tempfile::tempdir()?;
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_hexweave-under-test"), scratch.path().join("hexweave"))?;
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_hexweave"), scratch.path().join("hexweave"))?;
     let inherited = env::var_os("PATH").unwrap_or_default();
     let search_path = env::join_paths(iter::once(scratch.path().to_owned()).chain(env::split_paths(&inherited)))?;
     let mut printed = String::new();
@@ -58,7 +58,7 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn main() -> ExitCode {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("files");
+    let root = hexweave_tests::project_path("tests/files");
     let mut paths = files_under(&root);
     paths.sort();
     let trials = paths.into_iter().map(|path| {

@@ -4,7 +4,7 @@ import random
 import re
 import time
 
-from toolchain import CLANG, HVX, PROJECT, ROLLED, Failure, Toolchain, must, run
+from toolchain import CLANG, HVX, PROJECT, ROLLED, Failure, Toolchain, compiler_failure, must, run
 
 TOKEN = re.compile(r"[%@!#]?[\w.$-]+|\s+|.")
 NUMBERS = ["0", "1", "-1", "2", "3", "7", "31", "32", "33", "64", "128", "255", "1024", "65536", "2147483647"]
@@ -81,11 +81,11 @@ def check(tools: Toolchain, text: bytes) -> Failure | None:
     compile_object = [tools.hexweave, "compile", "-filetype=obj", "-o", "/dev/null"]
     done = run("prlimit", f"--as={MEMORY_LIMIT}", *compile_object, stdin=text, seconds=20)
     message = done.stderr.strip().partition("\n")[0]
-    if done.returncode == 0 or (done.returncode == 1 and "<stdin>" in done.stderr and "internal error" not in message):
+    # Machine IR can ask for packets that do not exist, and the packet checker then has the last word.
+    is_internal = "internal error" in message and not (b"machine @" in text and " is illegal: " in message)
+    if done.returncode == 0 or (done.returncode == 1 and "<stdin>" in done.stderr and not is_internal):
         return None
-    panicked_at = re.search(r"\((\S+\.rs:\d+)", done.stderr)
-    kind = panicked_at[1] if panicked_at else f"status {done.returncode} " + re.sub(r"`[^`]*`|\d+", "_", message)[:80]
-    return Failure(kind, f"status {done.returncode}: {message[:250]}")
+    return compiler_failure(done.returncode, done.stderr)
 
 
 def shrink(tools: Toolchain, text: bytes, failure: Failure, deadline: float) -> bytes:

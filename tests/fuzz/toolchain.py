@@ -52,6 +52,13 @@ class Failure:
     line: int | None = None
 
 
+def compiler_failure(status: int, stderr: str) -> Failure:
+    message = stderr.strip().partition("\n")[0]
+    panicked_at = re.search(r"\((\S+\.rs:\d+)", stderr)
+    general = re.sub(r"`[^`]*`|\{.*\}|\d+", "_", message)[:120]
+    return Failure(f"panic at {panicked_at[1]}" if panicked_at else f"status {status}: {general}", message[:400])
+
+
 class Invalid(Exception):
     """The input does not compile, or does not end well under clang, so it shows nothing about hexweave."""
 
@@ -93,9 +100,7 @@ class Toolchain:
         arguments = [*options.split(), scratch / "subject.ll", "-o", scratch / "subject.o"]
         done = run(self.hexweave, "compile", *arguments, seconds=60)
         if done.returncode:
-            first_line = done.stderr.strip().partition("\n")[0].replace(str(scratch), "")
-            kind = re.sub(r"`[^`]*`|\d+", "_", first_line)[:100] or f"compiler status {done.returncode}"
-            return Failure(kind, done.stderr.strip()[:1500])
+            return compiler_failure(done.returncode, done.stderr.replace(f"{scratch}/", ""))
         lines, fault = self.execute(subject, scratch, watched=True)
         agreed = next((i for i, (ours, right) in enumerate(zip(lines, expected)) if ours != right), len(lines))
         if agreed < len(lines) or (not fault and lines != expected):

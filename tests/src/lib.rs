@@ -8,6 +8,8 @@ use std::{env, fs};
 use pretty_assertions::assert_eq;
 use tempfile::TempDir;
 
+include!(concat!(env!("OUT_DIR"), "/modules.rs"));
+
 /// The flags with which the judge turns C into IR: optimised, with every loop rolled and scalar.
 pub const FRONT_END: &[&str] = &[
     "-O2",
@@ -43,7 +45,7 @@ fn build_folder() -> PathBuf {
 
 /// The `hexweave` command.
 pub fn hexweave() -> Command {
-    Command::new(build_folder().join("hexweave-under-test"))
+    Command::new(build_folder().join("hexweave"))
 }
 
 /// clang for Hexagon v67 with the judge's flags, and the headers of hexweave's runtime.

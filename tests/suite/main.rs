@@ -1,3 +1,3 @@
 //! The integration tests. Each other file in this folder is a module; `build.rs` lists them.
 
-include!(concat!(env!("OUT_DIR"), "/modules.rs"));
+hexweave_tests::declare_suite_modules!();
