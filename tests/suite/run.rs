@@ -69,6 +69,7 @@ fn loops_and_faults_have_their_source_lines() {
     let mut faults = profile["faults"].as_array().unwrap().iter();
     let misaligned = faults.find(|fault| fault["description"].as_str().unwrap().contains("misaligned 4-byte load"));
     assert_eq!(misaligned.unwrap()["line"], 9);
+    assert!(faults.any(|fault| fault["description"] == "signal 11" && fault["function"] == "main"));
 }
 
 #[test]

@@ -39,7 +39,7 @@ const LIBRARIES: [(&str, &str); 21] = [
     ("ds", ""),
     ("dxt", "#include <string.h>"),
     ("easy_font", ""),
-    ("herringbone_wang_tile", ""),
+    ("herringbone_wang_tile", "struct stbhw__process;"),
     ("hexwave", ""),
     ("image", ""),
     ("image_resize", ""),
@@ -66,7 +66,10 @@ fn exported_symbols(object: &Path) -> BTreeSet<String> {
 #[test]
 fn every_library_compiles() {
     for (name, prelude) in LIBRARIES {
-        let source = format!("{prelude}\n#define STB_{}_IMPLEMENTATION\n#include \"/usr/include/stb/stb_{name}.h\"\n", name.to_uppercase());
+        let source = format!(
+            "{prelude}\n#define STB_{}_IMPLEMENTATION\n#include \"/usr/include/stb/stb_{name}.h\"\n",
+            name.to_uppercase()
+        );
         // These two have only static functions, which would be dropped unused.
         let users = match name {
             "easy_font" => "void *use = stb_easy_font_print;",

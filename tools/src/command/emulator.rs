@@ -77,7 +77,7 @@ fn attend(mut child: Child, streams: Streams) -> io::Result<(ExitStatus, bool)> 
     Ok((child.wait()?, is_same_output))
 }
 
-fn read_trace(mut trace: PipeReader, meter: &mut Meter) -> io::Result<()> {
+fn read_trace(mut trace: PipeReader, tail: &Path, meter: &mut Meter) -> io::Result<()> {
     let (mut bytes, mut next_progress) = (Vec::new(), Instant::now() + PROGRESS_INTERVAL);
     let (shows_progress, mut has_shown_progress) = (io::stderr().is_terminal(), false);
     while (&mut trace).take(1 << 16).read_to_end(&mut bytes)? > 0 {
@@ -91,6 +91,10 @@ fn read_trace(mut trace: PipeReader, meter: &mut Meter) -> io::Result<()> {
     if has_shown_progress {
         eprint!("{CLEAR_LINE}");
     }
+    let tail = fs::read(tail)?;
+    let mut words = tail.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word));
+    let count = words.next().unwrap_or(0);
+    words.take(count as usize).for_each(|word| meter.feed(word));
     Ok(())
 }
 
@@ -114,6 +118,8 @@ impl Emulator<'_> {
         let executable = Executable::parse(&bytes).map_err(|cause| Error::about(program, cause))?;
         let plugin = self.runtime.write("trace_plugin.so", PLUGIN)?;
         let mut qemu = self.command(&[Path::new("-plugin"), &plugin], program)?;
+        let tail = self.runtime.write("trace_tail", &[])?;
+        qemu.env("HEXWEAVE_TRACE_TAIL", &tail);
         match streams {
             Streams::Inherited => &mut qemu,
             Streams::Recorded(_) => qemu.stdin(Stdio::piped()).stdout(Stdio::piped()),
@@ -126,7 +132,7 @@ impl Emulator<'_> {
             thread::scope(|scope| {
                 // The trace ends when QEMU has ended and this end of the pipe is dropped too.
                 let attendant = scope.spawn(move || (attend(child, streams), drop(trace_writer)).0);
-                read_trace(trace, &mut meter)?;
+                read_trace(trace, &tail, &mut meter)?;
                 attendant.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })
         });
