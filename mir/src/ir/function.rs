@@ -4,7 +4,8 @@ use super::{Args, Dfg, Global, Inst, Loc, Op, Signature, Type, Value};
 use crate::cfg::{Block, Cfg};
 use crate::loop_facts::{Remark, Topic};
 use crate::memory_facts::MemoryFacts;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
+use std::hash::{Hash, Hasher};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FunctionAttributes {
@@ -33,6 +34,8 @@ pub struct Function {
     pub loc: Loc,
     pub memory_facts: MemoryFacts,
     pub remarks: Vec<Remark>,
+    /// The [`Function::fingerprint`] when the clean-up last ended, which spares it a run on unchanged code.
+    pub clean_fingerprint: u64,
 }
 
 impl Function {
@@ -53,7 +56,24 @@ impl Function {
             loc: Loc::default(),
             memory_facts: MemoryFacts::default(),
             remarks: Vec::new(),
+            clean_fingerprint: 0,
         }
+    }
+
+    /// A hash of the instructions and edges.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = FxHasher::default();
+        for (block, data) in self.dfg.blocks.iter() {
+            for &value in &data.insts {
+                let inst = &self.dfg[value];
+                (value, inst.op).hash(&mut hasher);
+                inst.args.iter().for_each(|arg| arg.hash(&mut hasher));
+            }
+            if !data.insts.is_empty() {
+                self.cfg.succs(block).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
     }
 
     /// Notes a decision about the loop with this header.
@@ -66,6 +86,11 @@ impl Function {
     pub fn incoming(&self, phi: Value, pred: Block) -> Value {
         let block = self.dfg.block_of(phi).expect("a phi stands in a block");
         self.dfg[phi].args[self.cfg.pred_index(block, pred)]
+    }
+
+    /// What the phis of `to` take on the edge from `from`.
+    pub fn edge_args(&self, from: Block, to: Block) -> Args {
+        self.live_phis(to).into_iter().map(|phi| self.incoming(phi, from)).collect()
     }
 
     /// Ends an open block. The caller adds an argument to each phi of `to`.

@@ -172,8 +172,8 @@ fn apply_rotation(function: &mut Function, plan: &Rotation) {
         first.insert(value, function.dfg.append(preheader, copy));
     }
     for succ in function.cfg.succs(header).to_vec() {
-        let args = function.live_phis(succ).into_iter().map(|phi| function.incoming(phi, header));
-        let args: Args = args.map(|arg| *first.get(&arg).unwrap_or(&arg)).collect();
+        let args: Args =
+            function.edge_args(header, succ).into_iter().map(|arg| *first.get(&arg).unwrap_or(&arg)).collect();
         function.cfg.add_edge(preheader, succ);
         function.push_phi_args(succ, &args);
     }

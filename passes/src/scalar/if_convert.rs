@@ -15,9 +15,12 @@ use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::{Args, BinaryOp, Builder, CastOp, Dfg, Function, Op, Type, Value};
 use smallvec::{SmallVec, smallvec};
 
-/// The most that a region may cost, in instructions, outside and inside a loop that can become straight.
+/// The most that a region may cost, in instructions.
 const BUDGET: u32 = 8;
-const LOOP_BUDGET: u32 = 160;
+/// The most that the conditional blocks of a loop may cost together if it becomes straight, and how many branches it
+/// may have: each takes a predicate register. Its regions get twice the budget, for their selects and guards.
+const LOOP_BUDGET: u32 = 72;
+const BRANCH_LIMIT: usize = 6;
 const BLOCK_LIMIT: usize = 48;
 
 type Blocks = SmallVec<[Block; 8]>;
@@ -43,7 +46,7 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
         positions[block] = Position { order, around: loops.loop_of(block), budget: BUDGET };
     }
     for id in loops.iter().filter(|&id| loops.blocks(id).len() > 1 && can_be_straight(function, id)) {
-        loops.blocks(id).iter().for_each(|&block| positions[block].budget = LOOP_BUDGET);
+        loops.blocks(id).iter().for_each(|&block| positions[block].budget = 2 * LOOP_BUDGET);
     }
     let mut converter = Converter { alias: Alias::new(function, context.module), function, positions };
     let mut changed = false;
@@ -62,15 +65,20 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
 fn can_be_straight(function: &Function, id: Loop) -> bool {
     let (cfg, dfg, loops) = (&function.cfg, &function.dfg, function.cfg.loops());
     let is_unconditional = |block| cfg.latch(id).is_some_and(|latch| cfg.dominators().dominates(block, latch));
-    let fits = |block, value| match dfg[value].op {
-        Op::Call(_) | Op::Switch(_) => false,
-        _ => is_unconditional(block) || cost(dfg, value).is_some(),
-    };
     let blocks = loops.blocks(id);
+    let extra_cost = |block, value| match dfg[value].op {
+        Op::Call(_) | Op::Switch(_) => None,
+        _ if is_unconditional(block) => Some(0),
+        _ => cost(dfg, value),
+    };
+    let costs = blocks.iter().flat_map(|&block| dfg.insts(block).iter().map(move |&value| extra_cost(block, value)));
+    let stays_inside =
+        |&&block: &&Block| matches!(cfg.succs(block), [a, b] if loops.contains(id, *a) && loops.contains(id, *b));
     loops.is_innermost(id)
         && !function.attributes.optimize_for_size
         && blocks.len() <= BLOCK_LIMIT
-        && blocks.iter().all(|&block| dfg.insts(block).iter().all(|&value| fits(block, value)))
+        && blocks.iter().filter(stays_inside).count() <= BRANCH_LIMIT
+        && costs.sum::<Option<u32>>().is_some_and(|total| total <= LOOP_BUDGET)
         && cfg.exit_edges(id).all(|(exiting, _)| is_unconditional(exiting))
 }
 

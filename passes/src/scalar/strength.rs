@@ -9,12 +9,13 @@
 
 use super::dead_code::remove_dead_code;
 use super::simplify;
+use crate::analysis::alias::Place;
 use crate::analysis::scev::{Arena, Exit, Expander, Expr, Kind, Scev, add_recurrence, conjuncts, is_analyzable};
 use cranelift_entity::EntitySet;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{Args, BinaryOp, Builder, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
+use hexweave_mir::ir::{BinaryOp, Builder, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -68,7 +69,7 @@ fn reduce(function: &mut Function) {
     let streams = plan_streams(&mut scev);
     let rewrites = plan_rewrites(&mut scev, &streams, &counters);
 
-    let mut expander = Expander::hoisting();
+    let mut expander = Expander::hoisting().forgetting_bases();
     let mut addresses: FxHashMap<Value, (Value, i64)> = FxHashMap::default();
     for stream in &streams {
         let (first, block) = (stream.members[0].0, stream.block);
@@ -108,7 +109,7 @@ fn reduce(function: &mut Function) {
 /// Gives the uncounted tests of a latch a branch of their own, before the counted one.
 fn leave_early(function: &mut Function, header: Block, latch: Block, tests: &[(Value, bool)]) {
     let exit = function.cfg.succs(latch)[usize::from(function.cfg.succs(latch)[0] == header)];
-    let args: Args = function.live_phis(exit).into_iter().map(|phi| function.incoming(phi, latch)).collect();
+    let args = function.edge_args(latch, exit);
     let (branch, position) = (function.dfg.terminator(latch), function.dfg.insts(latch).len() - 1);
     let counted = function.split_block(latch, position);
     let test = function.dfg[function.dfg[branch].args[0]].clone();
@@ -170,6 +171,12 @@ fn is_in_reach(dfg: &Dfg, access: Value, offset: i64) -> bool {
     offset % unit.max(1) == 0 && reach.contains(&(offset / unit.max(1)))
 }
 
+/// Whether an access's address is more than a constant distance from a pointer that was given or fetched.
+fn is_computed(dfg: &Dfg, access: Value) -> bool {
+    let place = Place::of(dfg, dfg[access].args[0]);
+    place.index.is_some() || matches!(dfg[place.base].op, Op::Phi | Op::PtrAdd(_))
+}
+
 fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
     let Function { cfg, dfg, .. } = scev.function;
     let mut streams: Vec<Stream> = Vec::new();
@@ -179,7 +186,9 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
     for &block in cfg.blocks() {
         let innermost = cfg.loops().loop_of(block).filter(|&id| cfg.loops().is_innermost(id));
         let mut accesses: SmallVec<[_; 8]> = SmallVec::new();
-        for &access in dfg.insts(block).iter().filter(|&&value| dfg[value].op.access().is_some()) {
+        for &access in
+            dfg.insts(block).iter().filter(|&&value| dfg[value].op.access().is_some() && is_computed(dfg, value))
+        {
             let address = scev.address(access);
             let moves = address.base().is_some() && is_recurrence(scev, address, block);
             let header =

@@ -26,6 +26,7 @@ pub struct Expander<'a> {
     /// The distances between relatives, apart from a power of two.
     units: FxHashSet<Expr<'a>>,
     hoists: bool,
+    forgets_bases: bool,
 }
 
 impl<'a> Expander<'a> {
@@ -38,6 +39,11 @@ impl<'a> Expander<'a> {
     /// recurrence. It reads the loop forest, so it suits a pass that leaves the edges alone.
     pub fn hoisting() -> Self {
         Self { hoists: true, ..Self::default() }
+    }
+
+    /// Also lets a pointer be made from an integer where that is shorter, which hides its object from alias analysis.
+    pub fn forgetting_bases(self) -> Self {
+        Self { forgets_bases: true, ..self }
     }
 
     /// Uses an existing value for an expression from now on.
@@ -128,10 +134,38 @@ impl<'a> Expander<'a> {
                 };
                 self.emit_binary(function, block, op, a, b)
             }
-            Kind::Sum(..) | Kind::Product(_) => {
-                self.emit_in_loop(function, block, expr).unwrap_or_else(|| self.emit_polynomial(function, block, expr))
-            }
+            Kind::Sum(..) | Kind::Product(_) => self
+                .emit_rounded(function, block, expr)
+                .or_else(|| self.emit_in_loop(function, block, expr))
+                .unwrap_or_else(|| self.emit_polynomial(function, block, expr)),
         }
+    }
+
+    /// Rounds down with one mask: `x - x % 8` is `x & -8`.
+    fn emit_rounded(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Option<Value> {
+        let is_recurrence = |id| as_recurrence(function, expr, id).is_some();
+        if self.loop_around(function, block).is_some_and(is_recurrence) {
+            return None;
+        }
+        let (rounded, unit, rest) = expr.terms().filter(|term| term.coefficient == -1).find_map(|term| {
+            let Kind::Binary(BinaryOp::URem, low, unit) = term.product.kind() else { return None };
+            let unit = unit.as_constant().filter(|&unit| unit > 0 && unit.count_ones() == 1)?;
+            let whole = expr + term.product;
+            let gap = whole.as_integer() - low;
+            let is_multiple = gap.terms().all(|term| term.coefficient % unit == 0);
+            is_multiple.then(|| (whole - gap.offset() % unit, unit, gap.offset() % unit))
+        })?;
+        let base = expr.base().map(|base| function.dfg.ty(base));
+        if base.is_some() && !self.forgets_bases {
+            return None;
+        }
+        let value = self.expand(function, block, rounded);
+        let mut builder = Builder::at_end(&mut function.dfg, block);
+        let mut value = builder.binary_const(BinaryOp::And, value, -unit);
+        if rest != 0 {
+            value = builder.binary_const(BinaryOp::Add, value, rest);
+        }
+        Some(base.map_or(value, |ty| builder.cast(CastOp::IntToPtr, value, ty)))
     }
 
     /// Makes a recurrence from a phi, or else separates the terms that are recurrences or invariant from the rest.
@@ -142,6 +176,21 @@ impl<'a> Expander<'a> {
             let steady = expr - moving;
             return steady.as_constant().is_none().then(|| self.emit_addition(function, block, steady, moving));
         };
+        // An address that is read as a number needs no counter beside its pointer.
+        let as_pointer = |term: Term<'a>| match term.product.kind() {
+            Kind::Value(value) if term.coefficient == 1 && expr.base().is_none() && function.dfg.ty(value).is_ptr() => {
+                Some(expr - term.product + expr.arena().opaque(value, function.dfg.ty(value)))
+            }
+            _ => None,
+        };
+        if let Some(address) = expr.terms().find_map(as_pointer) {
+            let pointer = self.emit(function, block, address);
+            return Some(Builder::at_end(&mut function.dfg, block).cast(
+                CastOp::PtrToInt,
+                pointer,
+                Type::int(expr.bits()),
+            ));
+        }
         let family = (function.cfg.loops().header(id), expr.base(), step);
         let relatives = self.relatives.get(&family).map_or(&[][..], |relatives| &relatives[..]);
         let distances =

@@ -133,13 +133,9 @@ fn phis_are_local(function: &Function, block: Block, uses: &SecondaryMap<Value, 
     let dfg = &function.dfg;
     let mut local: Args = dfg[dfg.terminator(block)].args.clone();
     for &succ in function.cfg.succs(block) {
-        local.extend(edge_args(function, block, succ));
+        local.extend(function.edge_args(block, succ));
     }
     dfg.phis(block).iter().all(|&phi| local.iter().filter(|&&arg| arg == phi).count() as u32 == uses[phi])
-}
-
-fn edge_args(function: &Function, from: Block, to: Block) -> Args {
-    function.live_phis(to).into_iter().map(|phi| function.incoming(phi, from)).collect()
 }
 
 /// Leads `pred` past a block that holds only phis and a terminator. On success, says whether a branch went away.
@@ -165,10 +161,10 @@ fn bypass(
     if before.op == Op::IndirectJump || target == block || cfg.preds(target).len() > EDGE_LIMIT {
         return None;
     }
-    let args: Args = edge_args(function, block, target).into_iter().map(translate).collect();
+    let args: Args = function.edge_args(block, target).into_iter().map(translate).collect();
     let threads = own.op == Op::Branch;
     if cfg.succs(pred).contains(&target) {
-        let is_needless = before.op == Op::Branch && edge_args(function, pred, target) == args;
+        let is_needless = before.op == Op::Branch && function.edge_args(pred, target) == args;
         return is_needless.then(|| keep_only_edge(function, pred, target)).map(|()| true);
     }
     if let Some(uses) = uses {

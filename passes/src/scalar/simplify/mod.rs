@@ -20,6 +20,9 @@ use hexweave_mir::ir::Function;
 const ROUNDS: usize = 4;
 
 pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
+    if function.fingerprint() == function.clean_fingerprint {
+        return Ok(());
+    }
     function.remove_unreachable_blocks();
     function.dfg.apply_replacements();
     for _ in 0..ROUNDS {
@@ -29,5 +32,6 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
             break;
         }
     }
+    function.clean_fingerprint = function.fingerprint();
     Ok(())
 }
