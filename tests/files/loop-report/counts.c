@@ -20,7 +20,7 @@ void odd_step(volatile char *v, unsigned char from, unsigned char to) {
   for (unsigned char i = from; i != to; i += 3) v[i] = 0;
 }
 // check: odd_step: loop
-// check: never more than 25
+// check: never more than 256
 // nextln: evaluated$(= +)3
 
 int search(const int *v, int n) {
