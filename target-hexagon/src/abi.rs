@@ -68,10 +68,11 @@ impl Arguments {
             let is_unnamed = signature.variadic_after.is_some_and(|named| index >= named);
             let class = carrier_of(param.ty);
             let bytes = crate::isa::INFO.class(class).spill_bytes;
-            let location = match param.by_value {
-                Some(layout) => all.on_stack((layout.size as u32).max(1).next_multiple_of(8), layout.align.max(8)),
-                None if is_unnamed && target.environment == Environment::BareMetal => all.on_stack(bytes, bytes),
-                None => all.in_register(class).map_or_else(|| all.on_stack(bytes, bytes), Location::Register),
+            let align = bytes.min(VECTOR_BYTES);
+let location = match param.by_value {
+                Some(layout) => all.on_stack((layout.size as u32).next_multiple_of(4), layout.align.max(4)),
+                None if is_unnamed && target.environment == Environment::BareMetal => all.on_stack(bytes, align),
+                None => all.in_register(class).map_or_else(|| all.on_stack(bytes, align), Location::Register),
             };
             all.locations.push(location);
         }

@@ -117,7 +117,10 @@ fn check_both_directions(sources: [String; 2], flags: &[&str]) {
     let expected = scratch.link_and_run(&[driver.clone(), theirs[0].clone(), theirs[1].clone()]);
     for side in 0..2 {
         let ours = scratch.hexweave_object("ours", &c_to_ir(&sources[side], &[flags, &["-O1"]].concat()), &[]);
-        assert_eq!(expected, scratch.link_and_run(&[driver.clone(), ours, theirs[1 - side].clone()]), "side {side}");
+        let actual = scratch.link_and_run(&[driver.clone(), ours, theirs[1 - side].clone()]);
+let callees = sources[1].split("return result; }");
+let wrong: Vec<_> = expected.lines().zip(actual.lines()).zip(callees).filter(|((x, y), _)| x != y).map(|each| each.1).collect();
+assert_eq!(expected, actual, "side {side}: {}", wrong.concat());
     }
 }
 

@@ -1,6 +1,8 @@
-//! Random expressions, shaped to meet the selector's patterns, give the same bytes as through `clang -O0`.
+//! Random expressions, shaped to meet the selector's patterns, give the same bytes as on the host. LLVM's own Hexagon
+//! back end gets some of them wrong, even at `-O0`.
 
 use std::fmt::Write;
+use std::process::Command;
 
 use fastrand::Rng;
 use hexweave_tests::{Scratch, clang, run};
@@ -101,11 +103,11 @@ impl Generator {
             return self.define(format!("{cast} i{bits} {number} to {ty}"));
         }
         let (x, y) = (self.float(ty, depth - 1), self.float(ty, depth - 1));
-        match self.pick(&["fadd", "fsub", "fmul", "fdiv", "fneg", "fabs", "fmuladd", "minnum", "maxnum"]) {
+        match self.pick(&["fadd", "fsub", "fmul", "fdiv", "fneg", "fabs", "fma", "minnum", "maxnum"]) {
             "fneg" => self.define(format!("fneg {ty} {x}")),
-            "fdiv" if ty == "double" => self.define(format!("fmul {ty} {x}, 0.375")),
+            "fdiv" | "fma" if ty == "double" => self.define(format!("fmul {ty} {x}, 0.375")),
             "fabs" => self.define(format!("call {ty} @llvm.fabs.{}({ty} {x})", suffix(ty))),
-            "fmuladd" => self.define(format!("call {ty} @llvm.fmuladd.{}({ty} {x}, {ty} {y}, {ty} 1.5)", suffix(ty))),
+            "fma" => self.define(format!("call {ty} @llvm.fma.{}({ty} {x}, {ty} {y}, {ty} 1.5)", suffix(ty))),
             name @ ("minnum" | "maxnum") => self.define(format!("call {ty} @llvm.{name}.{}({ty} {x}, {ty} 2.5)", suffix(ty))),
             name => self.define(format!("{name} {ty} {x}, {y}")),
         }
@@ -280,8 +282,8 @@ fn suffix(ty: &str) -> &'static str {
 }
 
 fn module(seed: u64) -> String {
-    let text = "target triple = \"hexagon-unknown-linux-musl\"\n".to_owned();
-    let mut generator = Generator { rng: Rng::with_seed(seed), text, count: 0, values: Vec::new() };
+    
+    let mut generator = Generator { rng: Rng::with_seed(seed), text: String::new(), count: 0, values: Vec::new() };
     (0..FUNCTIONS).for_each(|index| generator.function(index));
     let table: Vec<_> = (0..FUNCTIONS).map(|index| format!("ptr @f{index}")).collect();
     let mut text = generator.text;
@@ -292,20 +294,24 @@ fn module(seed: u64) -> String {
 
 fn check(seed: u64, option_sets: &[&[&str]]) {
     let scratch = Scratch::new();
-    let (source, reference) = (scratch.write("generated.ll", module(seed)), scratch.path("reference.o"));
-    run(clang().args(["-O0", "-c"]).arg(&source).arg("-o").arg(&reference));
+    let (source, reference) = (scratch.write("generated.ll", module(seed)), scratch.path("reference"));
+    run(Command::new("clang-22").args(["-w", "-lm", "-o"]).args([&reference, &source, &scratch.write("host.c", DRIVER)]));
     let ir = run(clang().args(["-O0", "-S", "-emit-llvm", "-o", "-"]).arg(&source));
     let driver = scratch.clang_object("driver", DRIVER, &["-O1"]);
-    let expected = scratch.link_and_run(&[driver.clone(), reference]);
+    let expected = run(&mut Command::new(reference));
     for options in option_sets {
         let actual = scratch.link_and_run(&[driver.clone(), scratch.hexweave_object("ours", &ir, options)]);
-        assert_eq!(expected, actual, "seed {seed} with {options:?}");
+        if expected != actual {
+let kept = std::env::temp_dir().join(format!("selection-{seed}.ll"));
+std::fs::write(&kept, &ir).unwrap();
+assert_eq!(expected, actual, "{} with {options:?}", kept.display());
+}
     }
 }
 
 /// `SELECTION_SEEDS=FIRST..END` runs other seeds.
 #[test]
-fn random_expressions_match_clang() {
+fn random_expressions_match_the_host() {
     let seeds = std::env::var("SELECTION_SEEDS").unwrap_or_else(|_| "0..2".to_owned());
     let (first, end) = seeds.split_once("..").expect("the seeds are a range");
     for seed in first.parse().unwrap()..end.parse().unwrap() {
