@@ -40,8 +40,9 @@ int main(void) {
 "#;
 
 const NARROW: [&str; 5] = ["_Bool", "signed char", "unsigned char", "short", "unsigned short"];
-const PROMOTED: [&str; 9] = ["int", "int", "void *", "long long", "double", "s3", "s6", "s8", "s16"];
-const OTHERS: [&str; 9] = ["float", "_Complex float", "_Complex double", "s1", "s9", "s12", "s200", "v4", "v32"];
+/// For unnamed arguments. clang's `va_arg` disagrees with its own calls on smaller structures.
+const PROMOTED: [&str; 7] = ["int", "int", "void *", "long long", "double", "s12", "s16"];
+const OTHERS: [&str; 11] = ["float", "_Complex float", "_Complex double", "s1", "s3", "s6", "s8", "s9", "s200", "v4", "v32"];
 
 fn make(ty: &str, name: &str) -> String {
     if NARROW.contains(&ty) {
@@ -64,7 +65,9 @@ fn signatures(seed: u64, count: usize, types: &[&str]) -> [String; 2] {
         let mut all: Vec<&str> = (0..rng.usize(..if types.contains(&"vector") { 24 } else { 11 }))
             .map(|_| types[rng.usize(..types.len())])
             .collect();
-        all.extend((unnamed > 0).then_some("int"));
+        // clang's own callee loses its place after some named arguments on the stack.
+all.retain(|ty| unnamed == 0 || !["s9", "s12", "vector", "pair", "s1", "s3", "s6"].contains(ty));
+all.extend((unnamed > 0).then_some("int"));
         let (named, result) = (all.len(), types[rng.usize(..types.len())]);
         all.extend((0..unnamed).map(|_| PROMOTED[rng.usize(..PROMOTED.len())]));
         let names: Vec<_> = (0..all.len()).map(|index| format!("a{index}")).collect();

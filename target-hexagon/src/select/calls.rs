@@ -47,21 +47,15 @@ impl<'a> Selector<'a> {
         for ((&value, param), location) in params.iter().zip(&self.signature.params).zip(locations) {
             let Some(home) = self.regs[value].expand() else { continue };
             let class = abi::carrier_of(param.ty);
-            let carrier = match (location, param.by_value) {
-                (Location::Register(place), _) if class == self.out.classes[home] => {
+            let carrier = match location { Location::Register(place) if class == self.out.classes[home] => {
                     defs.push(fixed(home, Role::Def, place));
                     continue;
                 }
-                (Location::Register(place), _) => {
-                    let carrier = self.new_reg(class);
+                Location::Register(place) => { let carrier = self.new_reg(class);
                     defs.push(fixed(carrier, Role::Def, place));
                     carrier.into()
                 }
-                (Location::Stack(offset), Some(layout)) => {
-                    let slot = self.new_slot(layout.size as u32, layout.align, Some(offset));
-                    self.slot_address(slot, 0)
-                }
-                (Location::Stack(offset), None) => self.load_argument(offset, INFO.class(class).spill_bytes),
+                Location::Stack(offset) => self.load_argument(offset, INFO.class(class).spill_bytes),
             };
             let reg = self.incoming(carrier, param.ty);
             let reg = self.convert(reg, self.out.classes[home]);
@@ -106,7 +100,11 @@ impl<'a> Selector<'a> {
                 .extend(arguments.into_iter().zip(0..).map(|(word, number)| fixed(word, Role::Use, reg::r(number))));
             return self.push(op::J2_call, &operands);
         }
-        let load = |(at, size)| (at, size, self.emit(load_opcode(size, false), args![source, i64::from(at)]));
+        let load = |(at, size)| {
+let part = self.emit(load_opcode(size, false), args![source, i64::from(at)]);
+self.last().memory = MemoryRef::Access(Default::default());
+(at, size, part)
+};
         for (at, size, part) in chunks(bytes, layout.align).map(load).collect::<Vec<_>>() {
             self.emit_effect(store_opcode(size), args![SP, i64::from(offset + at), part]);
         }

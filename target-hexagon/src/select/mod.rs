@@ -129,7 +129,7 @@ pub fn run(target: &Hexagon, function: &mut Function, context: &Context) -> Resu
         stack_align: abi::STACK_ALIGN,
         error: None,
     };
-    selector.plan_frame();
+    selector.plan_frame(&function.params);
     for &block in function.cfg.blocks() {
         selector.select_phis(block);
     }

@@ -3,7 +3,7 @@
 use super::Selector;
 use super::emit::{Arg, args, fixed};
 use crate::Environment;
-use crate::abi::{ARGUMENT_REGISTERS, Arguments, STACK_ALIGN};
+use crate::abi::{ARGUMENT_REGISTERS, Arguments, Location, STACK_ALIGN};
 use crate::isa::reg::{self, FP, SP};
 use crate::isa::{class, op};
 use hexweave_mir::ir::{Intrinsic, Op, Value};
@@ -32,7 +32,14 @@ impl Selector<'_> {
     }
 
     /// Makes the fixed slots, and finds the room that calls need below them.
-    pub(super) fn plan_frame(&mut self) {
+    pub(super) fn plan_frame(&mut self, params: &[Value]) {
+let named = Arguments::of(self.target, self.signature);
+for ((&value, param), &location) in params.iter().zip(&self.signature.params).zip(&named.locations) {
+if let (Some(layout), Location::Stack(offset)) = (param.by_value, location) {
+let slot = self.new_slot(layout.size as u32, layout.align, Some(offset));
+self.slots.insert(value, slot);
+}
+}
         let mut total = 0;
         for &block in self.cfg.blocks() {
             for &value in self.dfg.insts(block) {
@@ -60,10 +67,9 @@ impl Selector<'_> {
                         }
                     }
                     Op::Intrinsic(Intrinsic::VaStart) if self.unnamed.is_none() => {
-                        let named = Arguments::of(self.target, self.signature);
                         let saves = self.target.environment == Environment::Musl;
                         let registers = saves.then(|| (self.new_slot(4 * u32::from(ARGUMENT_REGISTERS), 8, None), named.registers_used));
-                        self.unnamed = Some(Unnamed { registers, stack: self.new_slot(0, 4, Some(named.stack_bytes)) });
+                        self.unnamed = Some(Unnamed { registers, stack: self.new_slot(0, 4, Some(named.stack_bytes.next_multiple_of(4))) });
                     }
                     _ => {}
                 }
