@@ -172,6 +172,11 @@ impl RegisterHooks for Hexagon {
                 });
                 field.holds(i64::from(*number)) || field.extendable && was_extended
             }
+            (_, Some(Operand::Label { relocation, .. }))
+                if *relocation != hexweave_mir::machine::Relocation::Absolute =>
+            {
+                false
+            }
             (OperandKind::Imm(field), Some(Operand::Label { .. } | Operand::Block(_))) => {
                 field.extendable && (!field.pc_relative || matches!(operands[index], Operand::Block(_)))
             }

@@ -42,7 +42,8 @@ int main(void) {
 const NARROW: [&str; 5] = ["_Bool", "signed char", "unsigned char", "short", "unsigned short"];
 /// For unnamed arguments. clang's `va_arg` disagrees with its own calls on smaller structures.
 const PROMOTED: [&str; 7] = ["int", "int", "void *", "long long", "double", "s12", "s16"];
-const OTHERS: [&str; 11] = ["float", "_Complex float", "_Complex double", "s1", "s3", "s6", "s8", "s9", "s200", "v4", "v32"];
+const OTHERS: [&str; 11] =
+    ["float", "_Complex float", "_Complex double", "s1", "s3", "s6", "s8", "s9", "s200", "v4", "v32"];
 
 fn make(ty: &str, name: &str) -> String {
     if NARROW.contains(&ty) {
@@ -65,9 +66,12 @@ fn signatures(seed: u64, count: usize, types: &[&str]) -> [String; 2] {
         let mut all: Vec<&str> = (0..rng.usize(..if types.contains(&"vector") { 24 } else { 11 }))
             .map(|_| types[rng.usize(..types.len())])
             .collect();
-        // clang's own callee loses its place after some named arguments on the stack.
-all.retain(|ty| unnamed == 0 || !["s9", "s12", "vector", "pair", "s1", "s3", "s6"].contains(ty));
-all.extend((unnamed > 0).then_some("int"));
+        // clang's own callee loses its place after some named arguments, and after a skipped r5.
+        all.retain(|ty| unnamed == 0 || !["s9", "s12", "vector", "pair", "s1", "s3", "s6"].contains(ty));
+        if unnamed > 0 {
+            all.truncate(2);
+            all.extend(vec!["int"; rng.usize(1..7)]);
+        }
         let (named, result) = (all.len(), types[rng.usize(..types.len())]);
         all.extend((0..unnamed).map(|_| PROMOTED[rng.usize(..PROMOTED.len())]));
         let names: Vec<_> = (0..all.len()).map(|index| format!("a{index}")).collect();
@@ -121,9 +125,10 @@ fn check_both_directions(sources: [String; 2], flags: &[&str]) {
     for side in 0..2 {
         let ours = scratch.hexweave_object("ours", &c_to_ir(&sources[side], &[flags, &["-O1"]].concat()), &[]);
         let actual = scratch.link_and_run(&[driver.clone(), ours, theirs[1 - side].clone()]);
-let callees = sources[1].split("return result; }");
-let wrong: Vec<_> = expected.lines().zip(actual.lines()).zip(callees).filter(|((x, y), _)| x != y).map(|each| each.1).collect();
-assert_eq!(expected, actual, "side {side}: {}", wrong.concat());
+        let callees = sources[1].split("return result; }");
+        let wrong: Vec<_> =
+            expected.lines().zip(actual.lines()).zip(callees).filter(|((x, y), _)| x != y).map(|each| each.1).collect();
+        assert_eq!(expected, actual, "side {side}: {}", wrong.concat());
     }
 }
 
