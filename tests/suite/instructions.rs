@@ -197,6 +197,7 @@ fn aliases_mean_what_they_do_in_llvm() {
         source += &format!("{text}\n");
     }
     source += "r1:0 = #-5\nr1:0 = #100000\np0 = cmp.geu(r1,#0)\nr0 = mpyi(r1,#-5)\nr0 = memw(r1)\nmemb(r2) += #1\n";
+    source += "{ vtmp.h = vgather(r0,m0,v1.h).h; vmem(r2+#0) = vtmp.new }\n";
     source += "v0 = vmem(r1)\nif (!p0) vmem(r1):nt = v2\nR0 = ADD(SP, #(3 + 1) << 2)\nr0.h = #hi(0x12345678)\n";
     let scratch = Scratch::new();
     let ours = packets_of(&scratch.write("ours.o", assemble(&source, Format::Object).unwrap()));

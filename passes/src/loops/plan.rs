@@ -139,7 +139,8 @@ fn apply(function: &mut Function, context: &Context, changes: &[Change]) -> Resu
     let mut prepared = Vec::new();
     for change in changes {
         match change {
-            Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
+            Change::Jam(jam) if jam.lanes.needs_peeling => {}
+Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
             Change::Interchange(interchange) => interchange.apply(function),
             Change::Unroll(..) | Change::UnrollFully(..) => {}
         }
@@ -155,7 +156,8 @@ fn apply(function: &mut Function, context: &Context, changes: &[Change]) -> Resu
                 *facts = LoopFacts { unroll: Request::Never, min_trips: 1, ..*facts };
                 unroll::partially(function, shape, *factor);
             }
-            Change::Jam(_) | Change::Interchange(_) => {}
+            Change::Jam(jam) if jam.lanes.needs_peeling => unroll::peel(function, &jam.lanes.shape),
+Change::Jam(_) | Change::Interchange(_) => {}
         }
     }
     let exposes_invariants = changes.iter().any(|change| matches!(change, Change::UnrollFully(..) | Change::Interchange(_)));

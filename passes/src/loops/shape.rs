@@ -7,6 +7,7 @@ use hexweave_mir::ir::{Builder, Dfg, Function, IntPredicate, Op, Type, Value};
 
 use super::clone::can_clone;
 use crate::analysis::scev::{Expr, Scev};
+use crate::legalize::stack_slots;
 use crate::scalar::{canonical_loops, hoist, promote, simplify};
 
 /// A loop with one latch that ends in a branch. It holds blocks and not a [`Loop`], so it outlives edits elsewhere.
@@ -48,7 +49,16 @@ impl Shape {
 /// How often a loop that only its latch leaves runs, as a 32-bit number other than 0.
 pub fn trips<'a>(scev: &mut Scev<'a, '_>, id: Loop) -> Option<Expr<'a>> {
     let (count, latch) = (scev.count(id), scev.function.cfg.latch(id)?);
-    let fits = count.max? < u32::MAX.into() && count.exits.iter().all(|exit| exit.exiting == latch);
+    let dfg = &scev.function.dfg;
+    // A 32-bit counter that is stepped on every trip and never wraps cannot do so 2^32 times.
+    let is_stepped = |&value: &Value| {
+        let steps_phi = |&arg: &Value| scev.header_inputs(arg).is_some_and(|(own, _, next)| own == id && next == value);
+        let keeps_order = [true, false].into_iter().any(|signed| scev.never_wraps(value, id, signed));
+        dfg.ty(value).bits() == 32 && dfg[value].args.iter().any(steps_phi) && keeps_order
+    };
+    let is_short = count.max? < u32::MAX.into()
+        || count.exact?.bits() == 32 && count.exits.iter().any(|exit| dfg[exit.test].args.iter().any(is_stepped));
+    let fits = is_short && count.exits.iter().all(|exit| exit.exiting == latch);
     count.exact.filter(|_| fits).map(|backedges| scev.extend_under(backedges, 32, false, count.guards) + 1)
 }
 
@@ -90,9 +100,10 @@ pub fn tidy(function: &mut Function, context: &Context) -> Result<(), Diagnostic
     Ok(())
 }
 
-/// As [`tidy`], after a transformation that makes accesses invariant.
+/// As [`tidy`], after a transformation that makes the addresses of accesses constant or invariant.
 pub fn tidy_and_hoist(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
     tidy(function, context)?;
-    hoist::run(function, context)?;
+stack_slots::run(function, context)?;
+hoist::run(function, context)?;
     promote::run(function, context)
 }

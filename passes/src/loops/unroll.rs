@@ -26,3 +26,14 @@ pub fn fully(function: &mut Function, shape: &Shape, trips: u32) {
         decide_latch(function, copy.block(shape.latch), next, index + 1 < copies.len());
     }
 }
+
+/// Runs the first trip of a closed loop in a copy in front of it.
+pub fn peel(function: &mut Function, shape: &Shape) {
+    let (header, preheader) = (shape.header(), shape.preheader(function));
+    let copy = clone_blocks(function, &shape.blocks);
+    for (from, old, new) in [(preheader, header, copy.block(header)), (copy.block(shape.latch), copy.block(header), header)] {
+        let args = function.redirect_edge(from, old, new);
+        function.push_phi_args(new, &args);
+    }
+    function.dfg.blocks[header].facts.min_trips = 1;
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use hexweave_mir::machine::{Opcode, PhysReg, RegUnits, Relocation, Timing};
 
-use super::field::{FieldKind, IMPLICIT_READ, IMPLICIT_WRITE, Role, deposit};
+use super::field::{Class, FieldKind, IMPLICIT_READ, IMPLICIT_WRITE, Role, deposit};
 use super::{Flags, Row, op, reg};
 
 pub const MAX_OPERANDS: usize = 6;
@@ -34,8 +34,8 @@ impl Reference {
     pub fn new(opcode: Opcode, operand: usize, symbol: Symbol, relocation: Relocation) -> Self {
         let relocation = match relocation {
             Relocation::Absolute if opcode == op::C4_addipc => Relocation::PcRelative,
-            // Conditional branches have no relocation for the PLT, and linkers send them there unasked.
-            Relocation::Plt if super::row(opcode).is(Flags::CONDITIONAL) => Relocation::Absolute,
+            // `llvm-mc` knows the PLT only for plain calls. Linkers send other branches there unasked.
+            Relocation::Plt if super::row(opcode).is(Flags::CONDITIONAL | Flags::BRANCH) => Relocation::Absolute,
             other => other,
         };
         Self { operand: operand as u8, symbol, relocation }
@@ -135,7 +135,8 @@ impl Instruction {
         let row = self.row();
         row.fields().iter().enumerate().position(|(index, field)| match field.kind {
             FieldKind::Register { role: Role::Tied(def), .. } => self.values[index] != self.values[usize::from(def)],
-            FieldKind::Register { class, .. } => class.encode(self.reg(index)).is_none(),
+            FieldKind::Register { class: Class::Vector, role: Role::New, .. } if self.reg(index) == reg::VTMP => false,
+FieldKind::Register { class, .. } => class.encode(self.reg(index)).is_none(),
             FieldKind::Immediate(immediate) if immediate.extendable && self.extended => false,
             FieldKind::Immediate(_) => !self.refers_at(index) && !row.fits(index, self.values[index].into()),
         })

@@ -126,7 +126,7 @@ impl Arrangement {
         let Some(producer) = producer_of(consumer, &self.instructions[..index]) else { return 0 };
         let counts = |other: &&Instruction| !consumer.row().is_hvx() || other.row().is_hvx();
         let distance = self.instructions[producer..index].iter().filter(counts).count() as u32;
-        let halves = reg::halves(self.instructions[producer].reg(0));
+        let halves = self.instructions[producer].defs().next().and_then(reg::halves);
         distance << 1 | u32::from(halves.is_some_and(|[_, high]| high == consumer.reg(operand.into())))
     }
 

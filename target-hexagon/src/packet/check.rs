@@ -168,8 +168,8 @@ pub(super) fn produces_new_value(producer: &Row, consumer: &Row) -> bool {
 pub(super) fn producer_of(consumer: &Instruction, instructions: &[Instruction]) -> Option<usize> {
     let wanted = reg::units(consumer.reg(consumer.row().new_value_operand?.into()));
     instructions.iter().position(|producer| {
-        produces_new_value(producer.row(), consumer.row())
-            && reg::units(producer.reg(0)) & wanted != 0
-            && (producer.guard().is_none() || producer.guard() == consumer.guard())
+        let gathers = wanted == reg::units(reg::VTMP) && producer.defined_units() & wanted != 0;
+        let produces = produces_new_value(producer.row(), consumer.row()) && reg::units(producer.reg(0)) & wanted != 0;
+        (gathers || produces) && (producer.guard().is_none() || producer.guard() == consumer.guard())
     })
 }

@@ -1,7 +1,8 @@
 //! Whether the values and branches of a loop let several of its trips, the lanes, run side by side.
 
 use hexweave_mir::cfg::{Block, Loop};
-use hexweave_mir::ir::{BinaryOp, Dfg, Flags, Function, Op, Value};
+use hexweave_mir::ir::{BinaryOp, Dfg, Flags, Function, IntPredicate, Op, Type, Value};
+use hexweave_mir::trip_count::Condition;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -11,6 +12,8 @@ use crate::loops::shape::{Shape, trips};
 
 /// Each load is compared with at most this many stores.
 const WRITE_LIMIT: usize = 64;
+
+const UNEVEN_COUNT: &str = "the trip count of a loop inside it changes too much from trip to trip";
 
 /// How each lane gets the value of a phi of the header.
 #[derive(Clone, Debug)]
@@ -30,6 +33,13 @@ pub struct Lanes<'a> {
     pub carried: Vec<(Value, Carried<'a>)>,
     /// The loads and other effects that each lane needs for itself, even with the same arguments.
     pub effects: Vec<Value>,
+    /// The inner loops of one block that run once more, or once less, on each trip. True if they grow.
+    pub triangles: Vec<(Block, bool)>,
+    /// The tests that skip those, each with the outcome that does not, and what shows that they never skip.
+    pub guards: Vec<(Block, bool)>,
+    pub conditions: Vec<Condition<Expr<'a>>>,
+    /// A guard skips on the first trip, which therefore has to be peeled off first.
+    pub needs_peeling: bool,
 }
 
 type Users = FxHashMap<Value, SmallVec<[Value; 2]>>;
@@ -75,18 +85,34 @@ impl<'a> Lanes<'a> {
             _ => true,
         };
         let effects = shape.insts(dfg).filter(is_effect).collect();
-        let lanes = Self { shape, trips, carried, effects };
-        lanes.check_branches(scev, id, &lanes.varying_by(dfg, &users))?;
+        let (triangles, guards, conditions) = Default::default();
+        let mut lanes = Self { shape, trips, carried, effects, triangles, guards, conditions, needs_peeling: false };
+        lanes.check_branches(scev, id, &lanes.varying_by(function, &users))?;
+        if !lanes.triangles.is_empty() {
+            // What a triangle leaves behind differs between the lanes, and may decide further branches.
+            let count = lanes.triangles.len();
+            let varying = lanes.varying_by(function, &users);
+            (lanes.triangles, lanes.guards, lanes.conditions) = Default::default();
+            lanes.check_branches(scev, id, &varying)?;
+            if lanes.triangles.len() != count {
+                return Err(UNEVEN_COUNT);
+            }
+        }
         Ok(lanes)
     }
 
     /// The values that may differ between lanes.
-    pub fn varying(&self, dfg: &Dfg) -> FxHashSet<Value> {
-        self.varying_by(dfg, &users_in(dfg, &self.shape))
+    pub fn varying(&self, function: &Function) -> FxHashSet<Value> {
+self.varying_by(function, &users_in(&function.dfg, &self.shape))
     }
 
-    fn varying_by(&self, dfg: &Dfg, users: &Users) -> FxHashSet<Value> {
+    fn varying_by(&self, function: &Function, users: &Users) -> FxHashSet<Value> {
+let dfg = &function.dfg;
         let mut pending: Vec<Value> = dfg.phis(self.shape.header()).iter().chain(&self.effects).copied().collect();
+        for &(block, _) in &self.triangles {
+            let all = dfg.insts(block).iter().filter_map(|value| users.get(value)).flatten();
+            pending.extend(all.filter(|&&user| dfg.block_of(user) != Some(block)));
+        }
         let mut varying = FxHashSet::default();
         while let Some(value) = pending.pop() {
             if varying.insert(value) {
@@ -97,28 +123,63 @@ impl<'a> Lanes<'a> {
     }
 
     /// All lanes must take the same way through the loop.
-    fn check_branches(&self, scev: &mut Scev<'a, '_>, id: Loop, varying: &FxHashSet<Value>) -> Result<(), &'static str> {
+    fn check_branches(&mut self, scev: &mut Scev<'a, '_>, id: Loop, varying: &FxHashSet<Value>) -> Result<(), &'static str> {
         let Function { cfg, dfg, .. } = scev.function;
-        let mut differs = |part: Expr| match part.kind() {
-            Kind::Trip(header) => header == self.shape.header(),
+        let own = self.shape.header();
+let mut differs = |part: Expr| match part.kind() {
+            Kind::Trip(header) => header == own,
             Kind::Value(value) | Kind::Pointer(value) => varying.contains(&value),
             _ => false,
         };
-        for &block in &self.shape.blocks {
-            let is_forward = |&succ: &Block| cfg.dominators().position(succ) > cfg.dominators().position(block);
+        for block in self.shape.blocks.clone() {
+let is_forward = |&succ: &Block| cfg.dominators().position(succ) > cfg.dominators().position(block);
             if cfg.succs(block).iter().any(|succ| !is_forward(succ) && !cfg.dominators().dominates(*succ, block)) {
                 return Err("it holds a cycle with several entries");
             }
             if block == self.shape.latch || !varying.contains(&dfg.terminator(block)) {
                 continue;
             }
-            match cfg.loops().loop_of(block).filter(|&inner| inner != id && cfg.latch(inner) == Some(block)) {
-                Some(inner) if trips(scev, inner).is_some_and(|trips| !trips.any(&mut differs)) => {}
-                Some(_) => return Err("the trip count of a loop inside it changes from trip to trip"),
-                None => return Err("a branch inside it goes different ways from trip to trip"),
+            let Some(inner) = cfg.loops().loop_of(block).filter(|&inner| inner != id && cfg.latch(inner) == Some(block)) else {
+                self.add_guard(scev, id, block).ok_or("a branch inside it goes different ways from trip to trip")?;
+                continue;
+            };
+            let parts = trips(scev, inner).and_then(|trips| trips.split(own)).filter(|(start, _)| !start.any(&mut differs));
+            match parts.and_then(|(_, step)| step.as_constant()) {
+                Some(0) => {}
+                Some(step @ (-1 | 1)) if cfg.loops().header(inner) == block => self.triangles.push((block, step > 0)),
+                _ => return Err(UNEVEN_COUNT),
             }
         }
         Ok(())
+    }
+
+    /// Takes the branch of `block` as a test that skips an inner loop. An ordering of two counters that do not wrap
+    /// holds on every trip if it holds on the first and the last.
+    fn add_guard(&mut self, scev: &mut Scev<'a, '_>, id: Loop, block: Block) -> Option<()> {
+        let Function { cfg, dfg, .. } = scev.function;
+        let (loops, branch) = (cfg.loops(), &dfg[dfg.terminator(block)]);
+        let is_preheader = |&succ: &Block| loops.children(id).iter().any(|&child| cfg.preheader(child) == Some(succ));
+        let enters = cfg.succs(block).iter().position(is_preheader).filter(|_| branch.op == Op::Branch)? == 0;
+        let test = &dfg[branch.args[0]];
+        let Op::ICmp(predicate) = test.op else { return None };
+        let predicate = match if enters { predicate } else { predicate.negated() } {
+            IntPredicate::Ne if dfg.as_const(test.args[1]) == Some(0) => IntPredicate::Ugt,
+            IntPredicate::Eq | IntPredicate::Ne => return None,
+            ordering => ordering,
+        };
+        let mut ends = |index: usize| {
+            let (value, expr) = (test.args[index], scev.operand(branch.args[0], index));
+            let is_steady = dfg.ty(value) == Type::I32 && scev.never_wraps(value, id, predicate.is_signed());
+            let Recurrence { start, step } = scev.recurrence(expr, id).filter(|_| is_steady)?;
+            Some([start, start + step * (self.trips - 1)])
+        };
+        let (a, b) = (ends(0)?, ends(1)?);
+        let known = scev.count(id).guards;
+        self.needs_peeling |= a[0].as_constant().zip(b[0].as_constant()).is_some_and(|(a, b)| !predicate.holds(a, b));
+        let open = (0..2).filter(|&end| !scev.proves(predicate, a[end], b[end], known));
+        self.conditions.extend(open.map(|end| Condition { predicate, a: a[end], b: b[end] }));
+        self.guards.push((block, enters));
+        Some(())
     }
 }
 

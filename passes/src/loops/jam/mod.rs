@@ -34,6 +34,13 @@ pub struct Jam<'a> {
     pub is_exact: bool,
 }
 
+impl Jam<'_> {
+    /// Whether a run-time test may send all trips to the original loop.
+    fn is_checked(&self) -> bool {
+        !self.check.is_empty() || !self.lanes.conditions.is_empty()
+    }
+}
+
 /// The copies made so far.
 struct Copies<'j, 'a> {
     jam: &'j Jam<'a>,
@@ -42,6 +49,8 @@ struct Copies<'j, 'a> {
     values: FxHashMap<(Value, u32), Value>,
     /// The next value of each phi that a lane takes from the lane before.
     chained: FxHashMap<Value, Value>,
+/// The values of a triangular loop after the trips that a lane has beyond the others.
+finals: FxHashMap<(Value, u32), Value>,
 }
 
 /// A jam whose counts, steps and check stand as instructions in the preheader.
@@ -56,7 +65,11 @@ pub struct Prepared<'j, 'a> {
 
 pub fn prepare<'j, 'a>(function: &mut Function, jam: &'j Jam<'a>) -> Prepared<'j, 'a> {
     let (preheader, factor, mut expander) = (jam.lanes.shape.preheader(function), i64::from(jam.factor), Expander::new());
-    let passes = (!jam.check.is_empty()).then(|| emit_check(function, &mut expander, preheader, &jam.check));
+    let mut passes = jam.is_checked().then(|| emit_check(function, &mut expander, preheader, &jam.check));
+    for &condition in &jam.lanes.conditions {
+        let holds = expander.expand_condition(function, preheader, condition);
+        passes = passes.map(|passes| Builder::at_end(&mut function.dfg, preheader).binary(BinaryOp::And, passes, holds));
+    }
     // Each value gets an instruction of its own, whose argument can be changed when the loops are closed.
     let mut expand = |expr| {
         let value = expander.expand(function, preheader, expr);
@@ -96,7 +109,7 @@ pub fn apply(self, function: &mut Function) {
     let wide_results: Args = results.into_iter().map(last).collect();
 
     let always = function.dfg.int(Type::I1, 1);
-    let is_whole = jam.is_exact && jam.check.is_empty();
+    let is_whole = jam.is_exact && !jam.is_checked();
     function.branch(preheader, if is_whole { always } else { has_group }, entry, between);
     function.jump(joined, between);
     let mut builder = Builder::at_end(&mut function.dfg, between);
@@ -109,7 +122,7 @@ pub fn apply(self, function: &mut Function) {
     let mut resumed: Args = starts.iter().zip(nexts).map(|(&start, next)| merge(Some(start), next)).collect();
     let wide_results: Args = wide_results.into_iter().map(|result| merge(None, result)).collect();
     let done = builder.binary_const(BinaryOp::Mul, groups, factor);
-    let rest = match jam.check.is_empty() && jam.factor.is_power_of_two() {
+    let rest = match !jam.is_checked() && jam.factor.is_power_of_two() {
         true => builder.binary_const(BinaryOp::And, trips, factor - 1),
         false => builder.binary(BinaryOp::Sub, trips, done),
     };
@@ -128,7 +141,7 @@ pub fn apply(self, function: &mut Function) {
     }
     function.jump(rest_entry, header);
     function.push_phi_args(header, &resumed);
-    match jam.factor == 2 && jam.check.is_empty() {
+    match jam.factor == 2 && !jam.is_checked() {
         true => decide_latch(function, shape.latch, header, false),
         false => count_down(function, header, shape.latch, rest),
     }
@@ -145,7 +158,7 @@ fn set_facts(dfg: &mut Dfg, jam: &Jam, wide_header: Block) {
     };
     let max_trips = facts.max_trips.map(|trips| (trips / factor).max(1));
     dfg.blocks[wide_header].facts = LoopFacts { max_trips, ..done };
-    let max_trips = if jam.check.is_empty() { Some(factor - 1) } else { facts.max_trips };
+    let max_trips = if jam.is_checked() { facts.max_trips } else { Some(factor - 1) };
     dfg.blocks[shape.header()].facts = LoopFacts { role: LoopRole::Remainder, max_trips, ..done };
 }
 
@@ -170,7 +183,7 @@ impl<'j, 'a> Copies<'j, 'a> {
         let chains = jam.lanes.carried.iter().filter(|(_, way)| matches!(way, Carried::Chain));
         let chained = chains.map(|&(phi, _)| (phi, function.incoming(phi, shape.latch))).collect();
         let blocks = shape.blocks.iter().map(|&block| (block, function.cfg.add_block())).collect();
-        Self { jam, varying: jam.lanes.varying(&function.dfg), blocks, values: FxHashMap::default(), chained }
+        Self { jam, varying: jam.lanes.varying(function), blocks, values: FxHashMap::default(), chained, finals: FxHashMap::default() }
     }
 
     /// A lane's copy of a value.
@@ -195,8 +208,12 @@ impl<'j, 'a> Copies<'j, 'a> {
             mark_scopes(function, &jam.check);
         }
         let header_phis = self.copy_header_phis(function, starts, steps);
+        let mut leftovers = Vec::new();
         for &block in &shape.blocks {
             self.copy_block(&mut function.dfg, block);
+            if let Some(&(_, grows)) = jam.lanes.triangles.iter().find(|triangle| triangle.0 == block) {
+                leftovers.push(self.finish_triangle(function, block, grows));
+            }
         }
         unchecked.into_iter().for_each(|(value, op)| function.dfg[value].op = op);
 
@@ -208,11 +225,15 @@ impl<'j, 'a> Copies<'j, 'a> {
             let copy = |block: &Block| self.blocks.get(block).copied().unwrap_or(exit);
             let mut preds: SmallVec<[Block; 4]> = cfg.preds(block).iter().map(copy).collect();
             if block == header {
-                preds.insert(0, entry);
-            } else {
+preds.insert(0, entry);
+} else {
                 for phi in Args::from_slice(dfg.phis(block)) {
                     for lane in self.lanes_of(phi) {
-                        dfg[self.get(phi, lane)].args = dfg[phi].args.iter().map(|&arg| self.get(arg, lane)).collect();
+                        let arg = |&arg: &Value| match self.finals.get(&(arg, lane)).filter(|_| dfg.block_of(arg) != Some(block)) {
+                            Some(&last) => last,
+                            None => self.get(arg, lane),
+                        };
+                        dfg[self.get(phi, lane)].args = dfg[phi].args.iter().map(arg).collect();
                     }
                 }
             }
@@ -223,6 +244,41 @@ impl<'j, 'a> Copies<'j, 'a> {
         cfg.set_edges(exit, &[self.blocks[&shape.latch]], &[]);
         let loc = dfg[dfg.terminator(header)].loc;
         dfg.append(entry, Inst { loc, ..Inst::new(Op::Jump, Type::Void, &[]) });
+        for (inner, insts) in leftovers {
+            let succs = function.cfg.succs(inner);
+            let after = function.split_edge(inner, succs[usize::from(succs[0] == inner)]);
+            let mut builder = Builder::at_end(&mut function.dfg, after);
+            insts.into_iter().for_each(|value| _ = builder.keep(value));
+        }
+        for &(block, enters) in &jam.lanes.guards {
+            let branch = function.dfg.terminator(self.blocks[&block]);
+            function.dfg[branch].args[0] = function.dfg.int(Type::I1, enters.into());
+        }
+    }
+
+    /// Has a triangular loop end with its shortest lane, and makes the trips that the others have left.
+    /// Returns the jammed loop, and the instructions that are to follow it.
+    fn finish_triangle(&mut self, function: &mut Function, block: Block, grows: bool) -> (Block, Vec<Value>) {
+        let (copy, last) = (self.blocks[&block], self.jam.factor - 1);
+        let back = function.cfg.pred_index(block, block);
+        let dfg = &mut function.dfg;
+        let (test, branch) = (dfg[dfg.terminator(block)].args[0], dfg.terminator(copy));
+        dfg[branch].args[0] = self.get(test, if grows { 0 } else { last });
+        let (insts, mut made) = (dfg.insts(block).to_vec(), Vec::new());
+        let (phis, work) = insts[..insts.len() - 1].split_at(dfg.phis(block).len());
+        let current = |copies: &Self, value, lane| copies.finals.get(&(value, lane)).copied().unwrap_or_else(|| copies.get(value, lane));
+        for (lane, _) in (0..=last).flat_map(|lane| (0..if grows { lane } else { last - lane }).map(move |trip| (lane, trip))) {
+            let nexts: Args = phis.iter().map(|&phi| current(self, dfg[phi].args[back], lane)).collect();
+            self.finals.extend(phis.iter().map(|&phi| (phi, lane)).zip(nexts));
+            for &value in work {
+                let args = dfg[value].args.iter().map(|&arg| current(self, arg, lane)).collect();
+                let mut inst = Inst { args, ..dfg[value].clone() };
+                inst.flags -= Flags::NSW | Flags::NUW | Flags::DISJOINT;
+                made.push(dfg.create(copy, inst));
+                self.finals.extend(made.last().map(|&new| ((value, lane), new)));
+            }
+        }
+        (copy, made)
     }
 
     /// Returns each new phi with the value, and the lane of it, that it still has to take from the latch.
