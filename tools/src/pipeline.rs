@@ -116,8 +116,8 @@ pub const PASSES: &[Pass] = &[
     UNSWITCH,
     pass("carry", ForSpeed, Ssa(passes::loops::carry::run), "keep loaded and stored values in registers for later trips"),
     pass("reassociate", Optimizing, Ssa(passes::scalar::reassociate::run), "regroup integer sums to shorten recurrences"),
-
     pass("unroll", Optimizing, Ssa(passes::loops::plan::unroll_innermost), "unroll innermost loops to fill their last packet"),
+    pass("widen", Optimizing, Ssa(passes::loops::widen::run), "join aligned accesses of neighbouring words"),
 
     // Memory facts are recorded before strength reduction hides the subscripts.
     pass("memory-facts", Optimizing, Ssa(passes::analysis::scop::record_memory_facts), "record dependence distances for the schedulers"),

@@ -10,3 +10,4 @@ mod shape;
 mod unroll;
 pub mod unswitch;
 pub mod version;
+pub mod widen;

@@ -18,6 +18,7 @@ use super::interchange::Interchange;
 use super::jam::{self, Jam, Lanes};
 use super::shape::{Shape, size_of, tidy, tidy_and_hoist, wants_speed};
 use super::unroll;
+use super::widen::Widening;
 use crate::analysis::alias::Alias;
 use crate::analysis::scev::{Arena, Scev};
 use crate::analysis::scop::{Check, LockStep, LoopAccesses};
@@ -36,6 +37,7 @@ const FULL_LIMITS: [(u32, usize); 2] = [(4, 48), (16, 128)];
 /// The same for a loop that indexes a local array, which may then live in registers.
 const LOCAL_ARRAY_LIMITS: (u32, usize) = (16, 256);
 const FACTORS: [u8; 5] = [2, 3, 4, 6, 8];
+const WIDE_FACTORS: [u8; 3] = [1, 2, 4];
 /// The factors of the outer and the inner of two loops that are jammed together.
 const TILES: [[u8; 2]; 3] = [[2, 2], [2, 4], [4, 2]];
 /// What the speed of a loop inside a remainder counts for.
@@ -57,6 +59,8 @@ struct Choice<'a> {
     id: Loop,
     jam: Jam<'a>,
     speed: f32,
+/// By how much it lowers the score.
+gain: f32,
 }
 
 enum Change<'a> {
@@ -371,7 +375,7 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
                 accesses.lock_step(factor, LockStep::Jam).map_err(|conflict| conflict.to_string())?
             }
         };
-        Ok(Jam { lanes, factor, check, is_exact: self.scev.trip_multiple(id).is_multiple_of(factor.into()) })
+        Ok(Jam { lanes, factor, check, widening: Widening::default(), is_exact: self.scev.trip_multiple(id).is_multiple_of(factor.into()) })
     }
 
     /// The ways to jam a nest, each with the position of its outermost jammed loop.
@@ -398,9 +402,10 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
     /// Returns whether the nest was weighed as a whole.
     fn plan_nest(&mut self, root: Loop, heat: f32) -> bool {
         let Some(nest) = self.measure(root) else { return false };
-        match self.best_jam_of(&nest, heat) {
-            Some(Choice { id, jam, speed }) => {
-                let (factor, verb) = (jam.factor, if self.phase == Phase::Nests { " and jammed" } else { "" });
+        let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat) } else { None };
+        match self.best_jam_of(&nest, heat).into_iter().chain(widened).max_by(|a, b| a.gain.total_cmp(&b.gain)) {
+            Some(Choice { id, jam, speed, .. }) => {
+                let (factor, verb) = (jam.factor, match self.phase { Phase::Nests => " and jammed", _ if jam.widening.pairs.is_empty() => "", _ => " with wide accesses where they are aligned" });
                 self.remark(id, true, || format!("it was unrolled {factor} times{verb}, for an estimated {speed:.1}x"));
                 self.changes.push(Change::Jam(jam));
             }
@@ -408,6 +413,21 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
             None => {}
         }
         true
+    }
+
+    /// The best way to unroll a loop so that neighbouring words can be joined.
+    fn widened(&mut self, nest: &Nest, id: Loop, heat: f32) -> Option<Choice<'a>> {
+        let rolled = nest.price(ROLLED)?;
+        let priced = WIDE_FACTORS.into_iter().filter_map(|factor| Some((factor, nest.price_widened(factor)?)));
+        let (factor, price) = priced.min_by(|a, b| a.1.score(heat).total_cmp(&b.1.score(heat)))?;
+        let gain = Some(rolled.score(heat) - price.score(heat)).filter(|&gain| gain > MARGIN)?;
+        let mut factors = ROLLED;
+        factors[0] = factor;
+        let jam = self.jam(id, factor.into(), nest.should_split(0, factors)).ok()?;
+        let check = LoopAccesses::new(&mut self.scev, &mut self.alias, id).lock_step(jam.factor, LockStep::LoadsFirst).ok()?;
+        let widening = Widening::new(&mut self.scev, id, jam.factor, self.context.target.widest_access());
+        let speed = rolled.long_cycles() / price.long_cycles();
+        (!widening.pairs.is_empty()).then(|| Choice { id, jam: Jam { check, widening, ..jam }, speed, gain })
     }
 
     fn measure(&mut self, root: Loop) -> Option<Nest<'f>> {
@@ -441,7 +461,7 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
             let jams = jammed.map(|inner| self.jam(ids[inner], factors[inner].into(), splits).map_err(|reason| (inner, reason)));
             match jams.collect::<Result<Vec<_>, _>>().map(|mut jams| jams.pop()) {
                 Ok(Some(jam)) if index > 0 || gain(price.with_cycles_added(jam.check.cost() as f32 / 2.0)) > MARGIN => {
-return Some(Choice { id: ids[index], jam, speed: rolled.long_cycles() / price.long_cycles() });
+return Some(Choice { id: ids[index], jam, speed: rolled.long_cycles() / price.long_cycles(), gain: gain(price) });
                 }
                 Ok(_) => {}
                 Err((inner, reason)) => {

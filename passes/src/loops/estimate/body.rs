@@ -39,6 +39,8 @@ pub(super) struct Stream {
     pub is_store: bool,
     /// Only stores at a known distance can change it.
     pub is_stable: bool,
+/// It can be joined with its neighbour.
+pub is_half: bool,
 }
 
 /// A value that holds a register all through the loop.
@@ -81,6 +83,14 @@ fn copies(varies: Varies, factors: Factors) -> u32 {
     (0..MAX_LOOPS).filter(|index| varies >> index & 1 != 0).map(|index| u32::from(factors[index])).product()
 }
 
+/// How a trip saves accesses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Saving {
+    None,
+    Carry,
+    Widen,
+}
+
 /// What the affine accesses of a trip come to.
 #[derive(Default)]
 struct Traffic {
@@ -98,7 +108,7 @@ impl Body {
         demands.fold(Demand::default(), |all, demand| all + demand).cycles()
     }
 
-    fn traffic(&self, target: &dyn Target, index: usize, factors: Factors, carries: bool) -> Traffic {
+    fn traffic(&self, target: &dyn Target, index: usize, factors: Factors, saving: Saving) -> Traffic {
         let mut all: SmallVec<[(i64, bool, &Stream); 32]> = SmallVec::new();
         for stream in &self.streams {
             let mut starts: SmallVec<[i64; 16]> = smallvec![stream.start];
@@ -116,11 +126,16 @@ impl Body {
             long_steps += usize::from(step > INCREMENT_ELEMENTS * i64::from(near[0].2.bytes));
             for same in near.chunk_by(|a, b| a.0 == b.0 && !a.1 && !b.1 && a.2.is_stable) {
                 let (start, is_store, stream) = same[0];
+                let is_lower = |other: &(i64, bool, &Stream)| (other.0, other.1) == (start.wrapping_sub(stream.bytes.into()), is_store);
+                let wide = i64::from(target.widest_access());
+                if saving == Saving::Widen && stream.is_half && step % wide == 0 && start % wide != 0 && near.iter().any(is_lower) {
+                    continue;
+                }
                 let is_ahead = |other: &&(i64, bool, &Stream)| {
                     let gap = other.0.wrapping_sub(start) * stream.strides[index].signum();
                     other.2.bytes == stream.bytes && gap > 0 && gap % step == 0
                 };
-                let source = (carries && step != 0 && !is_store && stream.is_stable).then(|| near.iter().filter(is_ahead));
+                let source = (saving == Saving::Carry && step != 0 && !is_store && stream.is_stable).then(|| near.iter().filter(is_ahead));
                 match source.and_then(|ahead| ahead.map(|other| (other.0 - start).abs() / step).min()).filter(|&trips| trips <= MAX_CARRY) {
                     Some(trips) => {
                         traffic.kept += trips as u32;
@@ -139,16 +154,16 @@ impl Body {
     }
 
     pub(super) fn trip(&self, target: &dyn Target, index: usize, factors: Factors, is_innermost: bool) -> Trip {
-        let plain = self.trip_with(target, index, factors, is_innermost, false);
+        let plain = self.trip_with(target, index, factors, is_innermost, Saving::None);
         if !is_innermost || self.blocks > 1 {
             return plain;
         }
-        let carried = self.trip_with(target, index, factors, true, true);
+        let carried = self.trip_with(target, index, factors, true, Saving::Carry);
         if carried.fits && carried.cycles < plain.cycles { carried } else { plain }
     }
 
-    fn trip_with(&self, target: &dyn Target, index: usize, factors: Factors, is_innermost: bool, carries: bool) -> Trip {
-        let traffic = self.traffic(target, index, factors, carries);
+    pub(super) fn trip_with(&self, target: &dyn Target, index: usize, factors: Factors, is_innermost: bool, saving: Saving) -> Trip {
+let (traffic, carries) = (self.traffic(target, index, factors, saving), saving == Saving::Carry);
         let (mut demand, mut size) = (traffic.demand, traffic.accesses);
         for work in &self.work {
             let copies = copies(work.varies, factors);

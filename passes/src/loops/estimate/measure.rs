@@ -6,6 +6,7 @@ use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::Loop;
 use hexweave_mir::context::Context;
 use hexweave_mir::ir::{Dfg, Function, Op, Value};
+use hexweave_mir::target::costs::Demand;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -13,8 +14,10 @@ use super::MAX_LOOPS;
 use super::body::{Body, NEAR, Resident, Stream, Varies, Work};
 use crate::analysis::alias::{Alias, writes_memory};
 use crate::analysis::scev::{Expr, Kind, Scev};
+use crate::loops::carry::may_feed;
 use crate::loops::jam::accumulation;
 use crate::loops::shape::trips;
+use crate::loops::widen::is_half;
 
 /// Each load is compared with at most this many stores.
 const WRITE_LIMIT: usize = 32;
@@ -50,11 +53,11 @@ pub(super) fn bodies(scev: &mut Scev, context: &Context, uses: &SecondaryMap<Val
     Some((0..measure.ids.len()).map(|index| measure.body(context, &mut alias, uses, index)).collect())
 }
 
-/// The value of an expression when each symbol stands for an arbitrary large number.
+/// The value of an expression when each symbol stands for an arbitrary large multiple of 8.
 fn fingerprint(expr: Expr) -> i64 {
     let symbol = |atom: Expr| {
         let hash = FxBuildHasher.hash_one(atom).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (hash ^ hash >> 29 | 1).cast_signed()
+        ((hash ^ hash >> 29 | 1) << 3).cast_signed()
     };
     let product = |product: Expr| product.factors().map(symbol).fold(1, i64::wrapping_mul);
     expr.terms().fold(expr.offset(), |sum, term| sum.wrapping_add(term.coefficient.wrapping_mul(product(term.product))))
@@ -121,7 +124,7 @@ impl Measure<'_, '_, '_> {
         self.ids.iter().enumerate().fold(0, |all, (index, &outer)| all | u8::from(loops.encloses(outer, id)) << index)
     }
 
-    fn stream(&self, value: Value, address: Expr, demand: hexweave_mir::target::costs::Demand) -> Stream {
+    fn stream(&self, value: Value, address: Expr, demand: Demand) -> Stream {
         let Function { cfg, dfg, .. } = self.scev.function;
         let (mut strides, mut found) = ([0; MAX_LOOPS], Vec::new());
         symbols(address, &mut found);
@@ -135,7 +138,7 @@ impl Measure<'_, '_, '_> {
             };
         }
         let (bytes, is_store) = (dfg.accessed_type(value).bytes(), dfg[value].op.is_store());
-        Stream { demand, start: fingerprint(address), strides, bytes, is_store, is_stable: true }
+        Stream { demand, start: fingerprint(address), strides, bytes, is_store, is_stable: true, is_half: false }
     }
 
     fn body(&mut self, context: &Context, alias: &mut Alias, uses: &SecondaryMap<Value, u32>, index: usize) -> Body {
@@ -165,7 +168,7 @@ impl Measure<'_, '_, '_> {
             let (cost, address) = (target.cost(dfg, uses, value), self.affine.get(&value).copied());
             let (feeder, is_stable) = if dfg[value].op.is_load() { self.feeder(alias, id, &writes, value) } else { (None, true) };
             match address {
-                Some(address) => body.streams.push(Stream { is_stable, ..self.stream(value, address, cost.demand) }),
+                Some(address) => body.streams.push(Stream { is_stable, is_half: is_half(dfg, value, target.widest_access()), ..self.stream(value, address, cost.demand) }),
                 None => body.work.push(Work { demand: cost.demand, size: cost.size, varies: self.varies_of(value) }),
             }
             timed.push(Timed { value, latency: cost.latency.into(), first_arg: usize::from(address.is_some()), feeder });
@@ -191,7 +194,7 @@ impl Measure<'_, '_, '_> {
     fn feeder(&self, alias: &mut Alias, id: Loop, writes: &[Value], load: Value) -> (Option<Value>, bool) {
         let dfg = &self.scev.function.dfg;
         let (mut feeder, mut is_stable) = (None, true);
-        for &write in writes.iter().filter(|&&write| crate::loops::carry::may_feed(dfg, alias, write, load)) {
+        for &write in writes.iter().filter(|&&write| may_feed(dfg, alias, write, load)) {
             let addresses = self.affine.get(&write).zip(self.affine.get(&load));
             let gap = addresses.and_then(|(written, read)| written.distance_from(*read)).filter(|gap| gap.abs() < NEAR);
             let step = addresses.and_then(|(_, read)| self.scev.recurrence(*read, id)).map(|found| found.step.as_constant());

@@ -12,13 +12,14 @@ use hexweave_mir::ir::Value;
 use hexweave_mir::target::Target;
 
 use crate::analysis::scev::Scev;
-use body::Body;
+use body::{Body, Saving};
 pub use body::MAX_CARRY;
 
 /// The most loops that one nest may have to be priced.
 pub const MAX_LOOPS: usize = 8;
 /// The trip counts that stand for one that is not known: two long ones and two short ones.
 const SAMPLES: [u32; 4] = [32, 61, 6, 11];
+const LONG_SAMPLES: usize = 2;
 /// What short runs and code size weigh in a score, where long runs weigh 1.
 const SHORT_WEIGHT: f32 = 0.5;
 const SIZE_WEIGHT: f32 = 0.12;
@@ -99,6 +100,22 @@ impl<'t> Nest<'t> {
     /// One run of the outermost loop. None if a loop would run out of registers.
     pub fn price(&self, factors: Factors) -> Option<Price> {
         self.price_from(0, factors, factors != ROLLED)
+    }
+
+    /// One run of a loop of one block, unrolled with wide accesses. Long runs are taken to pass the test of their
+    /// alignment, and short ones to fail it.
+    pub fn price_widened(&self, factor: u8) -> Option<Price> {
+        let (body, mut factors) = (&self.bodies[0], ROLLED);
+        factors[0] = factor;
+        let (wide, rolled) = (body.trip_with(self.target, 0, factors, true, Saving::Widen), self.trip(0, ROLLED));
+        let cycles = std::array::from_fn(|at| {
+            let trips = body.trips.unwrap_or(SAMPLES[at].min(body.max_trips));
+            let groups = if at < LONG_SAMPLES { trips / u32::from(factor) } else { 0 };
+            let run = |trip: body::Trip, count: u32| if count == 0 { 0.0 } else { trip.entry + count as f32 * trip.cycles };
+            SPLIT_CYCLES + run(wide, groups) + run(rolled, trips - groups * u32::from(factor))
+        });
+        let is_better = wide.fits && wide.cycles < self.trip(0, factors).cycles;
+        is_better.then_some(Price { cycles, size: wide.size + rolled.size + 2.0 * SPLIT_SIZE })
     }
 
     fn trip(&self, index: usize, factors: Factors) -> body::Trip {

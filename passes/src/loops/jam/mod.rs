@@ -23,6 +23,7 @@ pub use lanes::{Lanes, accumulation};
 use super::clone::edge_args;
 use super::shape::{count_down, decide_latch};
 use super::version::{emit_check, mark_scopes};
+use super::widen::{self, Widening};
 use crate::analysis::scev::Expander;
 use crate::analysis::scop::Check;
 
@@ -30,6 +31,7 @@ pub struct Jam<'a> {
     pub lanes: Lanes<'a>,
     pub factor: u32,
     pub check: Check<'a>,
+pub widening: Widening<'a>,
     /// The factor is known to divide the trip count.
     pub is_exact: bool,
 }
@@ -37,7 +39,7 @@ pub struct Jam<'a> {
 impl Jam<'_> {
     /// Whether a run-time test may send all trips to the original loop.
     fn is_checked(&self) -> bool {
-        !self.check.is_empty() || !self.lanes.conditions.is_empty()
+        !self.check.is_empty() || !self.lanes.conditions.is_empty() || !self.widening.multiples.is_empty()
     }
 }
 
@@ -69,6 +71,13 @@ pub fn prepare<'j, 'a>(function: &mut Function, jam: &'j Jam<'a>) -> Prepared<'j
     for &condition in &jam.lanes.conditions {
         let holds = expander.expand_condition(function, preheader, condition);
         passes = passes.map(|passes| Builder::at_end(&mut function.dfg, preheader).binary(BinaryOp::And, passes, holds));
+    }
+    let multiples: Args = jam.widening.multiples.iter().map(|&number| expander.expand(function, preheader, number)).collect();
+    let mut builder = Builder::at_end(&mut function.dfg, preheader);
+    if let Some(all) = multiples.into_iter().reduce(|a, b| builder.binary(BinaryOp::Or, a, b)) {
+        let low_bits = builder.binary_const(BinaryOp::And, all, i64::from(jam.widening.bytes) - 1);
+        let is_aligned = builder.compare_const(IntPredicate::Eq, low_bits, 0);
+        passes = passes.map(|passes| builder.binary(BinaryOp::And, passes, is_aligned));
     }
     // Each value gets an instruction of its own, whose argument can be changed when the loops are closed.
     let mut expand = |expr| {
@@ -146,6 +155,8 @@ pub fn apply(self, function: &mut Function) {
         false => count_down(function, header, shape.latch, rest),
     }
     set_facts(&mut function.dfg, jam, wide_header);
+        let pairs = jam.widening.pairs.iter().map(|pair| pair.map(|(access, lane)| copies.get(access, lane)));
+        widen::join(&mut function.dfg, wide_header, &pairs.collect::<Vec<_>>());
     }
 }
 
