@@ -12,6 +12,7 @@ use hexweave_mir::ir::{self, FunctionAttributes, Module};
 use hexweave_mir::machine::{self, Stage};
 use rayon::prelude::{IntoParallelIterator, ParallelIterator};
 
+use crate::loops::LoopComments;
 use crate::pipeline::{self, Need, PASSES, Pass, Step};
 use crate::{Body, Program, Settings, internal_error};
 
@@ -65,8 +66,11 @@ impl<'a> Driver<'a> {
         let output = &self.settings.output;
         let compiled = self.for_each(bodies, |mut body| {
             let target = self.settings.target.resolve(&module, body.attributes())?;
+            let describe = || Ok(self.settings.options.remarks.then(|| LoopComments::describe(&mut body, &module)));
+            let comments = self.stage("describe-loops", None, describe)?;
             self.run_on(&mut body, &module, &target, PASSES, true)?;
-            let Body::Machine(function) = &body else { unreachable!("the pipeline selects instructions") };
+            let Body::Machine(function) = &mut body else { unreachable!("the pipeline selects instructions") };
+            comments.inspect(|comments| comments.attach(function));
             let name = &module.globals[function.global].name;
             Ok((target, self.stage("emit", Some(name), || emit::function(function, &module, &target, output))?))
         })?;

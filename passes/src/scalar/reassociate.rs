@@ -15,6 +15,8 @@ use smallvec::{SmallVec, smallvec};
 #[derive(Clone, Copy, Default)]
 struct Timing {
     ready: i32,
+    /// How long it takes from here to the end of the trip.
+    remaining: i32,
     depends_on: u64,
     feeds: u64,
     uses: u32,
@@ -104,6 +106,9 @@ fn measure(dfg: &Dfg, block: Block, back_edge: usize, uses: &SecondaryMap<Value,
             let (own, is_phi) = (timings[value], dfg[value].op == Op::Phi);
             for &arg in dfg[value].args.iter().filter(is_local) {
                 timings[arg].feeds |= own.feeds | if is_phi { own.depends_on } else { 0 };
+                if !is_phi && own.feeds & timings[arg].depends_on != 0 {
+                    timings[arg].remaining = timings[arg].remaining.max(own.remaining + latency(dfg[value].op));
+                }
             }
         }
     }
@@ -138,7 +143,7 @@ fn reorder(dfg: &mut Dfg, root: Value, [preheader, block]: [Block; 2], bound: i3
     };
     let before = operands.iter().filter_map(|operand| Some(lateness(operand)? + operand.distance)).max();
     let invariants = operands.iter().filter(|operand| is_invariant(operand)).count();
-    let is_bound_by_recurrence = before.is_some_and(|cycles| cycles > bound);
+    let is_bound_by_recurrence = before.is_some_and(|cycles| cycles + timings[root].remaining > bound);
     // An accumulator that costs no time starts the chain, so that every product can be added as it is made.
     operands.sort_by_key(|operand| match lateness(operand) {
         late if is_bound_by_recurrence => (!is_invariant(operand), late),

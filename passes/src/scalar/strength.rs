@@ -30,7 +30,8 @@ struct Stream<'a> {
     /// A block that dominates every member.
     block: Block,
     has_own_phi: bool,
-    moves: bool,
+    /// Otherwise the first member keeps its address, and the others are reached from that.
+    is_rewritten: bool,
     /// Each access, and how far from the anchor it lies.
     members: SmallVec<[(Value, i64); 4]>,
 }
@@ -73,7 +74,7 @@ fn reduce(function: &mut Function) {
     let mut addresses: FxHashMap<Value, (Value, i64)> = FxHashMap::default();
     for stream in &streams {
         let (first, block) = (stream.members[0].0, stream.block);
-        let pointer = match (stream.moves, stream.has_own_phi) {
+        let pointer = match (stream.is_rewritten, stream.has_own_phi) {
             (false, _) => function.dfg[first].args[0],
             (true, true) => expander.expand_as_phi(function, block, stream.anchor),
             (true, false) => expander.expand_pointer(function, block, stream.anchor),
@@ -193,11 +194,12 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
             let moves = address.base().is_some() && is_recurrence(scev, address, block);
             let header =
                 innermost.filter(|&id| moves && !scev.is_invariant(address, id)).map(|id| cfg.loops().header(id));
-            accesses.push((access, address, moves, header));
+            let is_rewritten = moves || (address.as_rounded().is_some() && can_expand(scev, address));
+            accesses.push((access, address, is_rewritten, header));
         }
         // A pointer phi is anchored at a load if it can be.
         accesses.sort_by_key(|&(access, _, _, header)| header.is_some() && dfg[access].op.is_store());
-        for (access, address, moves, header) in accesses {
+        for (access, address, is_rewritten, header) in accesses {
             let candidates = open.entry((header.unwrap_or(block), address.without_offset())).or_default();
             let mut reached = candidates.iter().rev().take(8).filter_map(|&index| {
                 address
@@ -216,10 +218,10 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
             });
             candidates.push(streams.len());
             let (block, members) = (header.unwrap_or(block), SmallVec::from_slice(&[(access, 0)]));
-            streams.push(Stream { anchor: address, block, has_own_phi, moves, members });
+            streams.push(Stream { anchor: address, block, has_own_phi, is_rewritten, members });
         }
     }
-    streams.retain(|stream| stream.moves || stream.members.len() > 1);
+    streams.retain(|stream| stream.is_rewritten || stream.members.len() > 1);
     streams
 }
 
@@ -231,7 +233,7 @@ fn plan_rewrites<'a>(scev: &mut Scev<'a, '_>, streams: &[Stream<'a>], counters: 
     let mut pending: Vec<Value> = listed.copied().filter(|&value| dfg.has_side_effects(value)).collect();
     let mut loses_first_arg = EntitySet::new();
     for stream in streams {
-        loses_first_arg.extend(stream.members.iter().skip((!stream.moves).into()).map(|member| member.0));
+        loses_first_arg.extend(stream.members.iter().skip((!stream.is_rewritten).into()).map(|member| member.0));
         push_values(stream.anchor, &mut pending);
     }
     for (id, trips) in counters.iter().filter_map(|counter| Some((counter.id, counter.trips?))) {

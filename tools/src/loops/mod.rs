@@ -1,9 +1,11 @@
 //! The loop report: what is known of each loop of the input, and what the compiler made of it.
 
+mod comments;
 mod json;
 mod machine;
 mod text;
 
+pub(crate) use comments::LoopComments;
 pub use json::to_json;
 pub use text::{role_name, rows, to_text};
 

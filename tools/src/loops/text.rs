@@ -3,6 +3,7 @@
 use super::SourceLoop;
 use hexweave_mir::loop_facts::{LoopRole, Topic};
 use hexweave_mir::machine::loops::{LoopReport, PipelineReport};
+use hexweave_passes::analysis::scev::LoopSummary;
 
 pub fn role_name(role: LoopRole) -> &'static str {
     match role {
@@ -34,7 +35,7 @@ pub fn rows(each: &SourceLoop) -> Vec<(String, String)> {
     for (name, recurrence) in &summary.inductions {
         add("induction", format!("{name} = {recurrence}"));
     }
-    add("trips", trips(each));
+    add("trips", trips(summary));
     summary.conditions.iter().for_each(|condition| add("provided", condition.clone()));
     if let Some(evaluated) = &summary.evaluated {
         add("evaluated", if summary.trip_count.is_some() { evaluated.clone() } else { format!("at most {evaluated}") });
@@ -59,8 +60,7 @@ pub fn rows(each: &SourceLoop) -> Vec<(String, String)> {
     rows
 }
 
-fn trips(each: &SourceLoop) -> String {
-    let summary = &each.summary;
+pub fn trips(summary: &LoopSummary) -> String {
     let mut text = match (&summary.trip_count, &summary.at_most) {
         (Some(count), _) => count.clone(),
         (None, Some(bound)) => format!("at most {bound}"),

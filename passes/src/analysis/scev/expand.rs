@@ -147,14 +147,7 @@ impl<'a> Expander<'a> {
         if self.loop_around(function, block).is_some_and(is_recurrence) {
             return None;
         }
-        let (rounded, unit, rest) = expr.terms().filter(|term| term.coefficient == -1).find_map(|term| {
-            let Kind::Binary(BinaryOp::URem, low, unit) = term.product.kind() else { return None };
-            let unit = unit.as_constant().filter(|&unit| unit > 0 && unit.count_ones() == 1)?;
-            let whole = expr + term.product;
-            let gap = whole.as_integer() - low;
-            let is_multiple = gap.terms().all(|term| term.coefficient % unit == 0);
-            is_multiple.then(|| (whole - gap.offset() % unit, unit, gap.offset() % unit))
-        })?;
+        let (rounded, unit, rest) = expr.as_rounded()?;
         let base = expr.base().map(|base| function.dfg.ty(base));
         if base.is_some() && !self.forgets_bases {
             return None;
@@ -300,6 +293,20 @@ impl<'a> Expander<'a> {
     fn emit_binary(&mut self, function: &mut Function, block: Block, op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Value {
         let (a, b) = (self.expand(function, block, a), self.expand(function, block, b));
         Builder::at_end(&mut function.dfg, block).binary(op, a, b)
+    }
+}
+
+impl Expr<'_> {
+    /// The expression as `(x & -unit) + rest`, where `unit` is a power of two.
+    pub fn as_rounded(self) -> Option<(Self, i64, i64)> {
+        self.terms().filter(|term| term.coefficient == -1).find_map(|term| {
+            let Kind::Binary(BinaryOp::URem, low, unit) = term.product.kind() else { return None };
+            let unit = unit.as_constant().filter(|&unit| unit > 0 && unit.count_ones() == 1)?;
+            let whole = self + term.product;
+            let gap = whole.as_integer() - low;
+            let is_multiple = gap.terms().all(|term| term.coefficient % unit == 0);
+            is_multiple.then(|| (whole - gap.offset() % unit, unit, gap.offset() % unit))
+        })
     }
 }
 
