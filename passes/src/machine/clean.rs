@@ -3,7 +3,7 @@
 //! Copies, pairs that are only taken apart and phis of one value disappear. Pure instructions leave the loops in
 //! which they are invariant, and equal ones are shared. Then whatever nothing reads is removed.
 
-use super::effects::{IMPURE, end_of_body, is_constant, is_pure, names_control_register};
+use super::effects::{IMPURE, end_of_body, is_constant, is_pure, loops_with_calls, names_control_register};
 use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::{Context, OptLevel};
@@ -56,9 +56,9 @@ struct Cleaner<'a> {
 
 impl<'a> Cleaner<'a> {
     fn new(function: &MachineFunction, context: &'a Context) -> Self {
-        let (info, loops) = (context.target.info(), function.cfg.loops());
+        let info = context.target.info();
         let (mut is_consumed, mut is_read) = (SecondaryMap::new(), SecondaryMap::<VirtReg, bool>::new());
-        let mut has_call = SecondaryMap::new();
+        let has_call = loops_with_calls(function, info);
         for &block in function.cfg.blocks() {
             let data = &function.blocks[block];
             data.phis.iter().flat_map(|phi| &phi.args).filter_map(|arg| arg.virt()).for_each(|reg| is_consumed[reg] = true);
@@ -68,10 +68,7 @@ impl<'a> Cleaner<'a> {
                     let consumes = operand.role != Role::Use || operand.fixed.is_some() || inst.opcode == Opcode::PAIR;
                     *if consumes { &mut is_consumed[reg] } else { &mut is_read[reg] } = true;
                 }
-                if info.instr(inst.opcode).flags.contains(InstrFlags::CALL) {
-                    loops.loop_of(block).into_iter().flat_map(|id| loops.ancestors(id)).for_each(|id| has_call[id] = true);
                 }
-            }
         }
         is_read.iter().filter(|&(_, &read)| read).for_each(|(reg, _)| is_consumed[reg] = false);
         let (known, homes) = (SecondaryMap::new(), SecondaryMap::new());

@@ -1,6 +1,7 @@
 //! What an instruction reads, writes and orders, for every pass that moves or deletes one.
 
-use hexweave_mir::cfg::Block;
+use cranelift_entity::SecondaryMap;
+use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{
     Exit, InstrFlags, MachineFunction, MachineInst, MemoryRef, Opcode, Operand, Reg, RegBank, RegUnits, TargetInfo,
@@ -103,4 +104,15 @@ pub fn callee_saved(context: &Context) -> RegUnits {
     let info = context.target.info();
     info.classes.iter().fold(0, |units, class| units | info.units_of(class.allocatable))
         & !context.target.caller_saved()
+}
+
+/// For each loop, whether it or a loop inside it calls.
+pub fn loops_with_calls(function: &MachineFunction, info: &TargetInfo) -> SecondaryMap<Loop, bool> {
+    let (loops, mut has_call) = (function.cfg.loops(), SecondaryMap::new());
+    for (block, id) in function.cfg.blocks().iter().filter_map(|&block| Some((block, loops.loop_of(block)?))) {
+        if function.blocks[block].insts.iter().any(|inst| info.instr(inst.opcode).flags.contains(InstrFlags::CALL)) {
+            loops.ancestors(id).for_each(|id| has_call[id] = true);
+        }
+    }
+    has_call
 }

@@ -12,6 +12,7 @@
 mod colour;
 mod evict;
 mod occupancy;
+mod pressure;
 mod ranges;
 mod rewrite;
 mod split;
@@ -22,6 +23,7 @@ use crate::machine::effects::end_of_body;
 use crate::machine::frequency::Frequencies;
 use colour::{Colouring, Order};
 use cranelift_entity::EntityRef;
+use evict::{History, Reach};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::machine::{
@@ -30,9 +32,9 @@ use hexweave_mir::machine::{
 use ranges::{Place, Ranges};
 
 /// After this many rounds of eviction, a whole bank is evicted at once.
-const GENTLE_ROUNDS: u32 = 6;
-/// How often constants are recomputed before regalloc2 takes over.
-const RECOMPUTE_ROUNDS: u32 = 2;
+const GENTLE_ROUNDS: usize = 8;
+/// For each round of relief before regalloc2 takes over, how many registers stay free for colouring to work in.
+const SLACK: [u8; 3] = [0, 1, 2];
 const SETTLING_ORDER: [RegBank; 5] =
     [RegBank::Predicate, RegBank::Modifier, RegBank::VectorPredicate, RegBank::Vector, RegBank::General];
 
@@ -69,7 +71,7 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
     prepare(function);
     isolate_physical_registers(function, context);
     let mut open: Banks = SETTLING_ORDER.into_iter().collect();
-    let (mut rounds, mut edges_are_split) = (0, false);
+    let (mut rounds, mut edges_are_split, mut history) = (0, false, History::default());
     while open != Banks::default() {
         let frequencies = Frequencies::new(function, info);
         let ranges = Ranges::new(function, context, open, &frequencies);
@@ -95,8 +97,22 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             .filter(in_bank)
             .collect();
         rounds += 1;
-        if context.target.holder(bank).is_none() && split::is_possible(function) {
-            victims.retain(|reg| ranges.nodes[reg.index()].is_constant && rounds <= RECOMPUTE_ROUNDS);
+        let is_large = context.target.holder(bank).is_none();
+        let can_split = is_large && split::is_possible(function);
+        let tune: Vec<u8> = std::env::var("SLACK").map_or(SLACK.to_vec(), |s| s.bytes().map(|b| b - b'0').collect());
+        if is_large && (rounds > tune.len() || victims.iter().any(|reg| !ranges.nodes[reg.index()].is_constant) || victims.is_empty()) {
+            let usable = info.units_of(info.class(singles_of(info, bank)).allocatable) & !context.target.reserved(function);
+            let uncoloured = std::mem::take(&mut victims);
+            while victims.is_empty() && let Some(&slack) = tune.get(rounds - 1) {
+                victims = pressure::victims(&ranges, &colouring.webs, info, function.classes.len(), usable, slack);
+                rounds += usize::from(victims.is_empty());
+            }
+            if victims.is_empty() && !can_split {
+                victims = uncoloured;
+            }
+        }
+        if std::env::var("DBG").is_ok() { eprintln!("{} {bank:?} round {rounds} failed {} victims {}", context.module.globals[function.global].name, colouring.failed.len(), victims.len()); }
+        if can_split {
             if victims.is_empty() && !std::mem::replace(&mut edges_are_split, true) {
                 split::split_critical_edges(function);
                 continue;
@@ -114,7 +130,8 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
         } else if rounds > GENTLE_ROUNDS || victims.is_empty() {
             victims = function.classes.keys().filter(in_bank).collect();
         }
-        evict::evict(function, context, &victims);
+        let reach = if rounds <= 2 { Reach::Generous } else { Reach::Immediate };
+ evict::evict(function, context, (&ranges, &colouring.webs), &victims, (&mut history, reach));
     }
     start_loops_at_back_edges(function);
     for block in function.blocks.values_mut() {

@@ -79,6 +79,8 @@ pub struct Ranges {
     pub moves: Vec<Move>,
     /// Units that are taken for one position.
     pub reserved: Vec<(Position, RegUnits)>,
+    /// Where each lane is read or written.
+    pub touches: Vec<(Lane, Position)>,
     pub starts: SecondaryMap<Block, Position>,
     pub length: Position,
     /// For each node where a phi's arguments meet, the node of the phi.
@@ -141,7 +143,7 @@ impl Ranges {
             values: (0..2 * count as Lane).collect(),
             moves: Vec::new(),
             reserved: Vec::new(),
-            starts: SecondaryMap::new(),
+            touches: Vec::new(), starts: SecondaryMap::new(),
             length: 0,
             meetings: Vec::new(),
             regions: vec![RegionNodes::new(); function.regions.len()],
@@ -196,6 +198,7 @@ impl Builder<'_> {
 
     fn define(&mut self, lane: Lane, at: Position, until: Position) {
         self.homes[lane as usize] = (self.block, at..until);
+self.ranges.touches.push((lane, until - 1));
         self.ranges.nodes[lane as usize / 2].weight += self.weight;
     }
 
@@ -204,7 +207,8 @@ impl Builder<'_> {
             return;
         }
         self.ranges.nodes[lane as usize / 2].weight += self.weight;
-        match &mut self.homes[lane as usize] {
+        self.ranges.touches.push((lane, at));
+match &mut self.homes[lane as usize] {
             (home, span) if *home == self.block => span.end = span.end.max(at + 1),
             _ => self.far_reads.push((lane, self.block, at + 1)),
         }

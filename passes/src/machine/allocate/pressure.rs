@@ -1,0 +1,75 @@
+//! Chooses the values that leave a full bank.
+//!
+//! At first every value counts only where it is read or written. Then values are admitted for their whole range,
+//! those with the most uses for their length first, as long as no position needs more registers than there are.
+
+use super::ranges::{Lane, Position, Ranges, STEP};
+use super::webs::Webs;
+use cranelift_entity::EntityRef;
+use hexweave_mir::machine::{RegUnits, TargetInfo, VirtReg};
+
+/// Keeps very short ranges from outranking hot ones that are a little longer.
+const LEAST_LENGTH: Position = 8 * STEP;
+
+/// The first `count` nodes are virtual registers. Of the units in `usable`, `slack` stay free.
+pub fn victims(ranges: &Ranges, webs: &Webs, info: &TargetInfo, count: usize, usable: RegUnits, slack: u8) -> Vec<VirtReg> {
+    let in_bank = |node: usize| info.units(info.class(ranges.nodes[node].class).allocatable[0]) & usable != 0;
+    let covers = |lane: Lane, at: Position| {
+        let segments = &ranges.segments[lane as usize];
+        segments.get(segments.partition_point(|segment| segment.end <= at)).is_some_and(|segment| segment.start <= at)
+    };
+    let mut demand = vec![0u8; ranges.length as usize];
+    let mut touches: Vec<(Lane, Position)> = ranges.touches.iter().copied().filter(|&(lane, _)| in_bank(lane as usize / 2)).collect();
+    for &(_, node) in ranges.regions.iter().flatten().filter(|&&(_, node)| in_bank(node as usize)) {
+        for lane in 2 * node..2 * node + 2 {
+            for (value, at) in ranges.segments[lane as usize].iter().flat_map(|each| (each.start..each.end).map(|at| (each.value, at))) {
+                // An input that the region leaves alone needs no second register to outlive it.
+                let is_shared = webs.root(value) == webs.root(lane) && value != lane && covers(value, at);
+                touches.push((if is_shared { value } else { lane }, at));
+            }
+        }
+    }
+    touches.sort_unstable();
+    touches.dedup();
+    touches.iter().for_each(|&(_, at)| demand[at as usize] = demand[at as usize].saturating_add(1));
+    // Slack cannot be had across a call, and is no use there.
+    let mut taken = vec![slack; ranges.length as usize];
+    ranges.reserved.iter().for_each(|&(at, units)| taken[at as usize] = slack.max((units & usable).count_ones() as u8));
+    demand.iter_mut().zip(taken).for_each(|(demand, taken)| *demand = demand.saturating_add(taken));
+
+    let segments = |node: usize| ranges.segments[2 * node..2 * node + 2].iter().flatten();
+    let density = |node: usize| {
+        let length: Position = segments(node).map(|segment| segment.end - segment.start).sum();
+        let discount = if ranges.nodes[node].is_constant { 0.5 } else { 1.0 };
+        discount * ranges.nodes[node].weight / length.max(LEAST_LENGTH) as f32
+    };
+    let mut candidates: Vec<usize> = (0..count).filter(|&node| segments(node).next().is_some() && in_bank(node)).collect();
+    candidates.sort_by_cached_key(|&node| !density(node).to_bits());
+
+    let limit = usable.count_ones() as u8;
+    let mut victims = Vec::new();
+    // The stretches in which a value is live but untouched.
+    let mut gaps = Vec::new();
+    for node in candidates {
+        let first = touches.partition_point(|&(lane, _)| (lane as usize) < 2 * node);
+        gaps.clear();
+        for (lane, segments) in ranges.segments[2 * node..2 * node + 2].iter().enumerate() {
+            let mut touched = touches[first..].iter().take_while(|touch| touch.0 as usize / 2 == node).filter(|touch| touch.0 as usize % 2 == lane).peekable();
+            for segment in segments {
+                let mut start = segment.start;
+                while let Some(&(_, at)) = touched.next_if(|touch| touch.1 < segment.end) {
+                    gaps.push(start as usize..at.max(start) as usize);
+                    start = start.max(at + 1);
+                }
+                gaps.push(start as usize..segment.end as usize);
+            }
+        }
+        let is_full = |gap: &std::ops::Range<usize>| demand[gap.clone()].chunks(64).any(|chunk| chunk.iter().fold(0, |most, &each| each.max(most)) >= limit);
+        if gaps.iter().any(|gap| gap.len() >= STEP as usize && is_full(gap)) {
+            victims.push(VirtReg::new(node));
+        } else {
+            gaps.drain(..).for_each(|gap| demand[gap].iter_mut().for_each(|demand| *demand = demand.saturating_add(1)));
+        }
+    }
+    victims
+}
