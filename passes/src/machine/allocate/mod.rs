@@ -34,7 +34,7 @@ use ranges::{Place, Ranges};
 /// After this many rounds of eviction, a whole bank is evicted at once.
 const GENTLE_ROUNDS: usize = 8;
 /// For each round of relief before regalloc2 takes over, how many registers stay free for colouring to work in.
-const SLACK: [u8; 3] = [0, 1, 2];
+const SLACK: [u8; 3] = [1, 2, 3];
 const SETTLING_ORDER: [RegBank; 5] =
     [RegBank::Predicate, RegBank::Modifier, RegBank::VectorPredicate, RegBank::Vector, RegBank::General];
 
@@ -99,11 +99,10 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
         rounds += 1;
         let is_large = context.target.holder(bank).is_none();
         let can_split = is_large && split::is_possible(function);
-        let tune: Vec<u8> = std::env::var("SLACK").map_or(SLACK.to_vec(), |s| s.bytes().map(|b| b - b'0').collect());
-        if is_large && (rounds > tune.len() || victims.iter().any(|reg| !ranges.nodes[reg.index()].is_constant) || victims.is_empty()) {
+        if is_large && (rounds > SLACK.len() || victims.iter().any(|reg| !ranges.nodes[reg.index()].is_constant) || victims.is_empty()) {
             let usable = info.units_of(info.class(singles_of(info, bank)).allocatable) & !context.target.reserved(function);
             let uncoloured = std::mem::take(&mut victims);
-            while victims.is_empty() && let Some(&slack) = tune.get(rounds - 1) {
+            while victims.is_empty() && let Some(&slack) = SLACK.get(rounds - 1) {
                 victims = pressure::victims(&ranges, &colouring.webs, info, function.classes.len(), usable, slack);
                 rounds += usize::from(victims.is_empty());
             }
@@ -111,7 +110,6 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
                 victims = uncoloured;
             }
         }
-        if std::env::var("DBG").is_ok() { eprintln!("{} {bank:?} round {rounds} failed {} victims {}", context.module.globals[function.global].name, colouring.failed.len(), victims.len()); }
         if can_split {
             if victims.is_empty() && !std::mem::replace(&mut edges_are_split, true) {
                 split::split_critical_edges(function);

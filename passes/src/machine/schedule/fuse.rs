@@ -1,6 +1,7 @@
-//! Joins two nearby instructions that the target can do as one, such as transfers into the halves of a pair.
+//! Joins two nearby instructions that the target can do as one, such as transfers into the halves of a pair,
+//! and drops one that only repeats another.
 
-use crate::machine::effects::{ACCESSES, IMPURE, reads, writes};
+use crate::machine::effects::{ACCESSES, IMPURE, is_pure, reads, writes};
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{MachineFunction, MachineInst};
 
@@ -11,7 +12,8 @@ pub fn run(function: &MachineFunction, context: &Context, insts: &mut Vec<Machin
     let info = context.target.info();
     let mut kept = 0;
     'insts: for index in 0..insts.len() {
-        if context.target.fuses(&insts[index]) {
+        if repeats(function, context, &insts[kept.max(WINDOW) - WINDOW..kept], &insts[index]) { continue; }
+ if context.target.fuses(&insts[index]) {
             let (read, written) = (reads(info, &insts[index]), writes(function, context, &insts[index]));
             for earlier in (kept.max(WINDOW) - WINDOW..kept).rev() {
                 let changed = writes(function, context, &insts[earlier]);
@@ -31,4 +33,12 @@ pub fn run(function: &MachineFunction, context: &Context, insts: &mut Vec<Machin
         kept += 1;
     }
     insts.truncate(kept);
+}
+
+/// Whether an instruction's registers already hold its results.
+fn repeats(function: &MachineFunction, context: &Context, earlier: &[MachineInst], inst: &MachineInst) -> bool {
+    let Some(twin) = earlier.iter().rposition(|other| other.opcode == inst.opcode && other.operands == inst.operands) else { return false };
+    let info = context.target.info();
+    let (read, written) = (reads(info, inst), writes(function, context, inst));
+    is_pure(info, inst) && read & written == 0 && earlier[twin + 1..].iter().all(|other| writes(function, context, other) & (read | written) == 0)
 }
