@@ -11,7 +11,8 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{
-    Exit, InstrFlags, MachineFunction, MachineInst, Opcode, Operand, Phi, PhysReg, Reg, RegClass, Slot, SlotData, TargetInfo, VirtReg,
+    Exit, InstrFlags, MachineFunction, MachineInst, Opcode, Operand, Phi, PhysReg, Reg, RegClass, Slot, SlotData,
+    TargetInfo, VirtReg,
 };
 use hexweave_mir::target::registers::Transfer;
 use rustc_hash::FxHashMap;
@@ -92,8 +93,8 @@ pub fn evict(
             }
         }
     }
-    // A value that feeds the phi of another web must outlast the stores at the end of that edge, and a store of an
-    // undefined value could land on anything. Those get slots of their own.
+    // The copies of an edge run one after another, so a value that a phi takes into or out of another web could be
+    // overwritten early. A store of an undefined value could land on anything. Those get slots of their own.
     let mut is_apart = vec![false; ranges.nodes.len()];
     let is_undefined = |reg: VirtReg| ranges.values[2 * reg.index()..][..2].contains(&UNDEFINED);
     victims.iter().for_each(|&victim| is_apart[victim.index()] = is_undefined(victim));
@@ -101,8 +102,10 @@ pub fn evict(
     ranges.meetings.iter().for_each(|&(node, phi)| meeting_nodes[VirtReg::from_u32(phi)] = node);
     for phi in blocks.iter().flat_map(|&block| &function.blocks[block].phis) {
         let meeting = meeting_nodes[phi.dest];
+        is_apart[phi.dest.index()] |= webs.root(2 * phi.dest.as_u32()) != webs.root(2 * meeting);
         for arg in phi.args.iter().filter_map(|arg| arg.virt()) {
-            is_apart[arg.index()] |= webs.root(2 * arg.as_u32()) != webs.root(2 * meeting) || function.classes[arg] != function.classes[phi.dest];
+            is_apart[arg.index()] |= webs.root(2 * arg.as_u32()) != webs.root(2 * meeting)
+                || function.classes[arg] != function.classes[phi.dest];
             is_apart[meeting as usize] |= is_undefined(arg);
         }
     }
@@ -131,7 +134,19 @@ pub fn evict(
 
     let has_call = loops_with_calls(function, info);
     let (recent, preloaded) = (SecondaryMap::new(), FxHashMap::default());
-    let mut evictor = Evictor { function, context, history, reach, has_call, homes, defined_in, recent, time: 0, preloaded, tails: Vec::new() };
+    let mut evictor = Evictor {
+        function,
+        context,
+        history,
+        reach,
+        has_call,
+        homes,
+        defined_in,
+        recent,
+        time: 0,
+        preloaded,
+        tails: Vec::new(),
+    };
     blocks.iter().for_each(|&block| evictor.rewrite_instructions(block));
     evictor.write_tails();
     // Phis come second, so that the code which they add is not rewritten again.
@@ -231,7 +246,9 @@ impl Evictor<'_> {
             for operand in inst.regs_mut().filter(|operand| !operand.is_def()) {
                 operand.reg = self.obtain(operand.reg, operand.fixed, block, &mut out);
             }
-            if inst.opcode == Opcode::REGION || self.context.target.info().instr(inst.opcode).flags.contains(InstrFlags::CALL) {
+            if inst.opcode == Opcode::REGION
+                || self.context.target.info().instr(inst.opcode).flags.contains(InstrFlags::CALL)
+            {
                 self.time += REUSE_DISTANCE;
             }
             out.push(inst);
@@ -260,7 +277,8 @@ impl Evictor<'_> {
                     (Home::Held(_), Some(&Home::Held(holder))) => *arg = holder.into(),
                     (Home::Stack(_), Some(stored)) if stored == meeting => {}
                     (&Home::Held(holder), _) => {
-                        let (value, fresh) = (self.fetch(*arg, None, &mut tail), self.function.new_reg(self.function.classes[holder]));
+                        let (value, fresh) =
+                            (self.fetch(*arg, None, &mut tail), self.function.new_reg(self.function.classes[holder]));
                         self.transfer(Transfer::Save, value, class, &Home::Held(fresh), &mut tail);
                         *arg = fresh.into();
                     }
