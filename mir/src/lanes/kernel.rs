@@ -25,8 +25,8 @@ pub struct Stream {
     pub section: Block,
     /// The first lane's lowest address in this trip.
     pub address: Value,
-    /// The same in the first trip, as a scalar of the set-up section, unless an inner loop moves the stream.
-    pub first_address: Option<Value>,
+    /// A scalar of the set-up section that has the address's low bits, if its placement is [`Placement::Steady`].
+    pub skew: Value,
     pub stride: LaneStride,
     /// The bytes from one lane's lowest address to the end of its highest access.
     pub extent: u32,
@@ -109,6 +109,8 @@ pub struct VectorUnit {
 pub enum Placement {
     #[default]
     Unknown,
+    /// The address is equally far past a multiple of the alignment that the target wants, in all trips.
+    Steady,
     /// The address is this far past a multiple of the alignment that the target wants for the stream, and a
     /// variable stride is such a multiple.
     Past(u32),

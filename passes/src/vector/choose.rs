@@ -6,9 +6,11 @@ use super::plan::{self, Baseline, Plan};
 use crate::analysis::alias::Alias;
 use crate::analysis::scev::Scev;
 use crate::analysis::scop::{Check, LockStep, LoopAccesses};
+use crate::loops::estimate::Nest;
+use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
-use hexweave_mir::ir::Op;
+use hexweave_mir::ir::Value;
 use hexweave_mir::loop_facts::{LoopRole, Request};
 
 /// What a loop that stands in no other is taken to run.
@@ -51,7 +53,7 @@ pub struct Chooser<'a, 'f, 's> {
     scev: &'s mut Scev<'a, 'f>,
     alias: &'s mut Alias<'f>,
     context: &'s Context<'f>,
-    considers_jams: bool,
+    considers_jams: bool, uses: Option<SecondaryMap<Value, u32>>,
     /// Only units narrower than this may be used.
     pub below_bytes: u32,
     /// Why each loop stays scalar, if remarks are wanted.
@@ -84,7 +86,7 @@ pub fn advise<'f>(scev: &mut Scev<'_, 'f>, alias: &mut Alias<'f>, context: &Cont
 
 impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
     pub fn new(scev: &'s mut Scev<'a, 'f>, alias: &'s mut Alias<'f>, context: &'s Context<'f>) -> Self {
-        Self { scev, alias, context, considers_jams: false, below_bytes: u32::MAX, obstacles: Vec::new() }
+        Self { scev, alias, context, considers_jams: false, uses: None, below_bytes: u32::MAX, obstacles: Vec::new() }
     }
 
     /// The loop itself, or the best choices inside it.
@@ -100,6 +102,9 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         inner.iter_mut().for_each(|choice| choice.saving *= trips);
         let is_near = loops.blocks(id).iter().all(|&block| loops.block_depth(block) < loops.depth(id) + MOST_LEVELS);
         if !is_near || facts.role == LoopRole::Remainder && !loops.is_innermost(id) {
+            return inner;
+        }
+        if facts.vectorize == Request::Never && facts.role != LoopRole::Main {
             return inner;
         }
         let own = if facts.vectorize == Request::Never { Err("a pragma forbids it".into()) } else { self.choice(id) };
@@ -127,7 +132,7 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         let is_remainder =
             |around| self.scev.function.dfg.blocks[loops.header(around)].facts.role == LoopRole::Remainder;
         let (is_minor, below_bytes) = (loops.ancestors(id).any(is_remainder), self.below_bytes);
-        let baseline = Baseline { iteration_cycles: scalar_cycles, likely_count, multiple, is_minor, below_bytes };
+        let baseline = Baseline { iteration_cycles: scalar_cycles, likely_count, multiple, is_minor, is_nested: loops.parent(id).is_some(), below_bytes };
         let mut plan = plan::choose(self.context.target, &body, baseline);
         let mut jam = None;
         if let Some(parent) = loops.parent(id).filter(|&parent| self.considers_jams && self.may_jam(parent, &body))
@@ -158,27 +163,17 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
             && body.kernel.leaves.is_none()
             && body.carried.is_empty()
             && body.lanes_per_iteration == 1;
-        is_plain && is_alone && facts.jam != Request::Never && self.scev.count(parent).exact.is_some()
+        let is_steady = self.scev.is_invariant(body.backedges, parent);
+ is_plain && is_alone && is_steady && facts.jam != Request::Never && self.scev.count(parent).exact.is_some()
     }
 
     /// The cycles of one iteration without vectors, inner loops included.
     fn scalar_cycles(&mut self, id: Loop) -> f32 {
         let function = self.scev.function;
         let loops = function.cfg.loops();
-        let own = loops.blocks(id).iter().filter(|&&block| loops.loop_of(block) == Some(id));
-        let (mut memory, mut all) = (0.0f32, 0.0f32);
-        for &value in own.flat_map(|&block| function.dfg.insts(block)) {
-            match function.dfg[value].op {
-                op if op.access().is_some() => (memory, all) = (memory + 1.0, all + 1.0),
-                Op::Phi | Op::Cast(_) | Op::PtrAdd(_) | Op::Branch | Op::Jump => {}
-                _ => all += 1.0,
-            }
-        }
-        let inner: f32 = loops
-            .children(id)
-            .iter()
-            .map(|&child| likely_trips(self.scev, child) * self.scalar_cycles(child) + 4.0)
-            .sum();
-        (memory / 2.0).max((all - 2.0) / 3.2).max(1.0) + inner
+        let uses = self.uses.get_or_insert_with(|| function.dfg.use_counts());
+        let own = Nest::new(self.scev, self.context, uses, id).and_then(|nest| nest.trip_cycles(loops.header(id)));
+        let inner = loops.children(id).iter().map(|&child| likely_trips(self.scev, child) * self.scalar_cycles(child));
+        own.unwrap_or(1.0) + inner.sum::<f32>()
     }
 }

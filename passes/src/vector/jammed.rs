@@ -4,6 +4,7 @@ use super::body::Body;
 use crate::analysis::scev::{Expr, Kind};
 use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::Block;
+use hexweave_mir::ir::Type;
 use hexweave_mir::lanes::{LaneStore, Node, NodeId, Reduction, StreamId};
 
 /// The farthest that the copies of a stream may be apart and still be one stream.
@@ -33,12 +34,10 @@ pub fn jammed<'a>(body: &Body<'a>, outer: Block, factor: u32) -> Option<Body<'a>
             streams[id] = Some(steps[id].map(|step| (id, copy * step)).unwrap_or_else(|| {
                 let added = wider.kernel.streams.push(stream.clone());
                 // Its own address keeps its loads from being merged with the first copy's.
-                let address = wider.kernel.program.phi(stream.section, hexweave_mir::ir::Type::PTR32);
-                let first_address =
-                    stream.first_address.map(|_| wider.kernel.program.input(hexweave_mir::ir::Type::PTR32));
-                (wider.kernel.streams[added].address, wider.kernel.streams[added].first_address) =
-                    (address, first_address);
-                wider.addresses[added] = body.addresses[id];
+                let address = wider.kernel.program.phi(stream.section, Type::PTR32);
+                let skew = wider.kernel.program.input(Type::I32);
+ (wider.kernel.streams[added].address, wider.kernel.streams[added].skew) = (address, skew);
+wider.addresses[added] = body.addresses[id];
                 (added, 0)
             }));
         }

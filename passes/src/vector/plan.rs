@@ -30,14 +30,18 @@ pub struct Baseline {
     pub multiple: u64,
     /// The loop runs seldom or briefly, so one version has to do.
     pub is_minor: bool,
+    /// The tests before the loop can move out of another.
+    pub is_nested: bool,
     /// Only units narrower than this may be used.
     pub below_bytes: u32,
 }
 
 #[derive(Clone, Debug)]
-pub struct Variant {
+pub struct Variant<'a> {
     pub version: Version,
     pub lowered: Lowered,
+    /// The low address bits of each steady stream, before any peeling.
+    pub skews: Vec<(StreamId, Expr<'a>)>,
 }
 
 /// Scalar iterations that bring one stream to a placement.
@@ -69,15 +73,17 @@ pub struct Plan<'a> {
     /// The iterations of one trip.
     pub iterations: u32,
     /// Runs where each of `multiples` is a multiple of its alignment.
-    pub aligned: Option<Variant>,
+    pub aligned: Option<Variant<'a>>,
     pub multiples: Vec<(Expr<'a>, u32)>,
     /// Runs otherwise.
-    pub general: Option<Variant>,
+    pub general: Option<Variant<'a>>,
     /// Runs the iterations that are left, in one trip.
-    pub partial: Option<Variant>,
+    pub partial: Option<Variant<'a>>,
     pub peel: Option<Peel>,
     /// Shorter runs stay scalar.
     pub least_count: u32,
+    /// The same where the buffers are aligned, since their lengths tend to be whole trips too.
+    pub least_aligned_count: u32,
     /// Whole trips leave nothing.
     pub is_whole: bool,
     /// Shorter runs gain from a narrower unit.
@@ -87,8 +93,8 @@ pub struct Plan<'a> {
     pub iteration_cycles: f32,
 }
 
-impl Plan<'_> {
-    pub fn variants(&self) -> impl Iterator<Item = &Variant> {
+impl<'a> Plan<'a> {
+ pub fn variants(&self) -> impl Iterator<Item = &Variant<'a>> {
         [&self.aligned, &self.general, &self.partial].into_iter().flatten()
     }
 
@@ -138,6 +144,7 @@ pub fn choose<'a>(target: &dyn Target, body: &Body<'a>, baseline: Baseline) -> R
     {
         let even = (best.short_cycles / narrower.iteration_cycles) as u32;
         (best.least_count, best.leaves_room) = (even.min(best.iterations).max(best.least_count), true);
+ best.least_aligned_count = best.least_count;
     }
     match (best, lack) {
         (Some(plan), _) if plan.iteration_cycles * WORTHWHILE < baseline.iteration_cycles => Ok(plan),
@@ -154,6 +161,14 @@ struct Pricing<'a, 'b> {
     lanes: u32,
 }
 
+#[derive(Default)]
+struct Layout<'a> {
+    placements: SecondaryMap<StreamId, Placement>,
+    skews: Vec<(StreamId, Expr<'a>)>,
+    /// What must be multiples for it to hold.
+    multiples: Vec<(Expr<'a>, u32)>,
+}
+
 /// What the target lacks, if that is why there is no plan.
 type Refusal = Option<&'static str>;
 
@@ -162,11 +177,19 @@ impl<'a> Pricing<'a, '_> {
         self.target.wanted_alignment(stream, self.unit, self.lanes)
     }
 
-    fn lower(&self, placements: SecondaryMap<StreamId, Placement>, is_partial: bool) -> Result<Variant, Refusal> {
-        let active_lanes = is_partial.then_some(self.body.active_lanes);
+    fn lower(&self, layout: &Layout<'a>, is_partial: bool) -> Result<Variant<'a>, Refusal> {
+        let (active_lanes, placements) = (is_partial.then_some(self.body.active_lanes), layout.placements.clone());
         let version = Version { unit: self.unit, lanes: self.lanes, placements, active_lanes };
-        let lowered = self.target.lower_lanes(&self.body.kernel, &version).map_err(Some)?;
-        Ok(Variant { version, lowered })
+        let mut lowered = self.target.lower_lanes(&self.body.kernel, &version).map_err(Some)?;
+        // The set-up of a single trip is part of it, unless it is the same each time.
+        if self.body.most_count == Some(self.iterations().into()) {
+            lowered.trip_cycles += std::mem::take(&mut lowered.once_cycles) / 4.0;
+        }
+        Ok(Variant { version, lowered, skews: layout.skews.clone() })
+    }
+
+    fn iterations(&self) -> u32 {
+        self.lanes / self.body.lanes_per_iteration
     }
 
     /// The stream that peeling can align: the first store, or what a search reads.
@@ -179,58 +202,44 @@ impl<'a> Pricing<'a, '_> {
             let (LaneStride::Bytes(stride), alignment) = (stream.stride, self.alignment(stream)) else { return None };
             let size = stride.unsigned_abs();
             let target = if stride < 0 { alignment.checked_sub(size)? } else { 0 };
-            let can_reach = size == stream.access.align() && size < alignment && stream.first_address.is_some();
+            let can_reach = size == stream.access.align() && size < alignment && body.addresses[id].is_some();
             can_reach.then_some(Peel { stream: id, stride, alignment, target, always: is_search })
         })
     }
 
-    /// The placements that one test confirms, with what it tests.
-    fn guessed(&self, peel: &mut Option<Peel>) -> (SecondaryMap<StreamId, Placement>, Vec<(Expr<'a>, u32)>) {
-        let body = self.body;
-        let guess = |id: StreamId| {
-            let (stream, alignment) = (&body.kernel.streams[id], self.alignment(&body.kernel.streams[id]));
-            let moves_by_multiples = matches!(stream.stride, LaneStride::Bytes(stride) if stride * self.lanes as i32 % alignment as i32 == 0);
-            alignment::guess(
-                body.addresses[id].filter(|_| alignment > 1)?,
-                body.header,
-                alignment,
-                !moves_by_multiples || body.is_row,
-            )
-        };
-        let mut peeled = 0;
-        if let Some(peel) = peel
-            && let Some(own) = guess(peel.stream)
-        {
-            peeled = peel.count_from(own.past);
-            peel.always |= peeled > 0;
+    /// Where the streams are after peeling a known number of iterations, or any number.
+    fn layout(&self, may_guess: bool, peeled: Option<u32>) -> Layout<'a> {
+        let mut layout = Layout::default();
+        for (id, stream) in self.body.kernel.streams.iter() {
+            let alignment = self.alignment(stream);
+            let Some(position) = alignment::position(self.body, id, self.lanes, alignment, may_guess) else { continue };
+            layout.placements[id] = match (position.placement, stream.stride, peeled) {
+                (Placement::Past(past), LaneStride::Bytes(stride), Some(peeled)) => {
+                    Placement::Past((past as i32 + stride * peeled as i32).rem_euclid(alignment as i32) as u32)
+                }
+                (placement, LaneStride::Variable(_), _) => placement,
+                _ => Placement::Steady,
+            };
+            layout.skews.extend((layout.placements[id] == Placement::Steady).then_some((id, position.skew)));
+            position.multiples.into_iter().for_each(|term| alignment::require(&mut layout.multiples, term, alignment));
         }
-        let (mut placements, mut multiples) = (SecondaryMap::new(), Vec::new());
-        for (id, stream) in body.kernel.streams.iter() {
-            let (Some(guess), alignment) = (guess(id), self.alignment(stream)) else { continue };
-            let moved =
-                if let LaneStride::Bytes(stride) = stream.stride { i64::from(stride) * i64::from(peeled) } else { 0 };
-            placements[id] = Placement::Past((i64::from(guess.past) + moved).rem_euclid(alignment.into()) as u32);
-            for multiple in guess.multiples {
-                multiples.extend(Some((multiple, alignment)).filter(|test| !multiples.contains(test)));
-            }
-        }
-        (placements, multiples)
+        layout
     }
 
-    fn peeled(peel: Peel) -> SecondaryMap<StreamId, Placement> {
-        let mut placements = SecondaryMap::new();
-        placements[peel.stream] = Placement::Past(peel.target);
-        placements
+    fn peeled(&self, peel: Peel) -> Layout<'a> {
+        let mut layout = self.layout(false, None);
+        layout.placements[peel.stream] = Placement::Past(peel.target);
+        layout
     }
 
     /// A search may read only the aligned piece that holds the element which it is sure to reach.
-    fn search(&self) -> Result<(Variant, Peel), Refusal> {
+    fn search(&self) -> Result<(Variant<'a>, Peel), Refusal> {
         let peel = self.peel().ok_or(None)?;
         let (streams, size) = (&self.body.kernel.streams, peel.stride.unsigned_abs());
         if streams.len() > 1 || streams[peel.stream].extent != size || self.lanes * size != peel.alignment {
             return Err(None);
         }
-        let mut variant = self.lower(Self::peeled(peel), false)?;
+        let mut variant = self.lower(&self.peeled(peel), false)?;
         // The next load waits for the test.
         variant.lowered.trip_cycles += 2.0;
         Ok((variant, peel))
@@ -238,7 +247,7 @@ impl<'a> Pricing<'a, '_> {
 
     fn plan(&self) -> Result<Plan<'a>, Refusal> {
         let Baseline { iteration_cycles: scalar, likely_count, multiple, is_minor, .. } = self.baseline;
-        let iterations = self.lanes / self.body.lanes_per_iteration;
+        let (iterations, sure) = (self.iterations(), self.layout(false, Some(0)));
         let too_short = self.body.most_count.is_some_and(|most| most < iterations.into());
         if iterations == 0 || too_short && !self.unit.has_partial_trips {
             return Err(None);
@@ -253,14 +262,14 @@ impl<'a> Pricing<'a, '_> {
             general: None,
             partial: None,
             peel: None,
-            least_count: iterations,
+            least_count: iterations, least_aligned_count: iterations,
             is_whole,
             leaves_room: false,
             short_cycles: 0.0,
             iteration_cycles: 0.0,
         };
         if self.unit.has_partial_trips && !is_whole {
-            plan.partial = Some(self.lower(SecondaryMap::new(), true)?);
+            plan.partial = Some(self.lower(&sure, true)?);
         }
         if self.body.kernel.leaves.is_some() {
             let (variant, peel) = self.search()?;
@@ -269,21 +278,24 @@ impl<'a> Pricing<'a, '_> {
             let mut peel = self
                 .peel()
                 .filter(|_| !is_minor && self.body.most_count.is_none_or(|count| count >= 8 * u64::from(iterations)));
-            let (placements, multiples) = self.guessed(&mut peel);
-            let mut general = self.lower(SecondaryMap::new(), false)?;
+            let mut guessed = self.layout(true, Some(0));
+            if let Some(peel) = &mut peel
+                && let Placement::Past(past) = guessed.placements[peel.stream]
+                && past != peel.target
+            {
+                (peel.always, guessed) = (true, self.layout(true, Some(peel.count_from(past))));
+            }
+            let mut general = self.lower(&sure, false)?;
             if let Some(wanted) = peel {
-                let peeled = self.lower(Self::peeled(wanted), false)?;
+                let peeled = self.lower(&self.peeled(wanted), false)?;
                 if wanted.always || rate(&peeled) * WORTH_PEELING < rate(&general) {
                     (general, plan.peel) = (peeled, peel);
                 }
             }
-            if (!is_minor || rate(&general) * WORTHWHILE >= scalar)
-                && placements.values().any(|&placement| placement != Placement::Unknown)
-            {
-                let aligned = self.lower(placements, false)?;
+            if (!is_minor || rate(&general) * WORTHWHILE >= scalar) && !guessed.multiples.is_empty() {
+                let aligned = self.lower(&guessed, false)?;
                 plan.aligned = Some(aligned).filter(|aligned| rate(aligned) * WORTHWHILE < rate(&general).min(scalar));
-                plan.multiples = multiples;
-            }
+                } plan.multiples = guessed.multiples;
             plan.general = Some(general).filter(|general| rate(general) * WORTHWHILE < scalar);
             plan.peel = plan.peel.filter(|peel| plan.general.is_some() || peel.always);
         }
@@ -316,6 +328,15 @@ impl<'a> Pricing<'a, '_> {
             plan.least_count = iterations;
         }
         plan.short_cycles = short_run * scalar;
+        plan.least_aligned_count = plan.least_count;
+        if plan.partial.is_none() && !plan.multiples.is_empty() && plan.peel.is_none_or(|peel| !peel.always || plan.aligned.is_some()) {
+            let peeled = plan.peel.filter(|peel| peel.always || plan.aligned.is_none()).map_or(0, Peel::most);
+            let least = ((once / (scalar - fast)) as u32).next_multiple_of(iterations).max(iterations) + peeled;
+            // Choosing between two thresholds takes time too.
+            if least < plan.least_count && self.baseline.is_nested {
+                plan.least_aligned_count = least;
+            }
+        }
         let steady = if too_short { 0.0 } else { ALIGNED_SHARE * fast + (1.0 - ALIGNED_SHARE) * slow };
         plan.iteration_cycles = steady + (once + rest) / likely_count;
         Ok(plan)

@@ -5,7 +5,7 @@ use super::registers::{VECTOR, VECTOR_PAIR};
 use crate::isa::{self, Units, op};
 use cranelift_entity::{EntityRef, EntitySet};
 use hexweave_mir::ir::{BinaryOp, CastOp, Op, Type, Value};
-use hexweave_mir::lanes::Program;
+use hexweave_mir::lanes::{Placement, Program};
 use hexweave_mir::machine::{Opcode, OperandKind};
 
 /// What straight-line code reaches, waiting on its own results.
@@ -168,7 +168,7 @@ fn excess_registers(l: &Lowering, live: &EntitySet<Value>, section: hexweave_mir
         }
     }
     let streams = l.kernel.streams.iter().filter(|(_, stream)| stream.section == section);
-    let is_realigned = |id| l.version.placements[id] == hexweave_mir::lanes::Placement::Unknown;
+    let is_realigned = |id| !matches!(l.version.placements[id], Placement::Past(_));
     let (mut words, mut vectors) = (0, 0);
     for (id, stream) in streams {
         words += 1 + u32::from(

@@ -53,7 +53,7 @@ impl Lowering<'_> {
         let piece = wanted_alignment(stream, self.version.unit, lanes);
         let skew = match self.version.placements[id] {
             Placement::Past(bytes) => Some((i64::from(bytes) + start).rem_euclid(piece.into()) as u32),
-            Placement::Unknown => None,
+            Placement::Unknown | Placement::Steady => None,
         };
         Window { stream: id, start, len: span + stream.extent, piece, skew }
     }
@@ -130,10 +130,18 @@ impl Lowering<'_> {
     /// A number whose low bits are those of the address of a window's byte in every trip.
     pub fn low_address_bits(&mut self, window: Window, byte: i64) -> Value {
         let stream = self.stream(window.stream);
-        let advance = dense_stride(stream).unwrap_or(1) * self.version.lanes;
-        let steady = stream.first_address.filter(|_| advance.is_multiple_of(window.piece));
-        let address = self.offset_address(steady.unwrap_or(stream.address), window.start + byte);
-        self.address_bits(address)
+        let (skew, address) = (stream.skew, stream.address);
+        let is_steady = self.version.placements[window.stream] == Placement::Steady
+            && window.piece == wanted_alignment(stream, self.version.unit, self.version.lanes);
+        let bits = match window.skew {
+            Some(skew) => return self.word(i64::from(skew) + byte),
+            None if is_steady => skew,
+            None => self.address_bits(address),
+        };
+        match (window.start + byte) % i64::from(window.piece) {
+            0 => bits,
+            offset => self.scalar_const(BinaryOp::Add, bits, offset),
+        }
     }
 
     /// The address of the aligned piece that holds a byte of a window.

@@ -34,6 +34,8 @@ pub enum Input<'a> {
     Expr(Expr<'a>),
     /// The value that a phi of the header has when the vector loop starts.
     Start(Value),
+    /// The low bits of a stream's address.
+    Skew(StreamId),
     Done,
     ActiveLanes,
 }
@@ -57,7 +59,7 @@ pub struct Body<'a> {
     pub backedges: Expr<'a>,
     pub most_count: Option<u64>,
     pub kernel: Kernel,
-    pub inputs: FxHashMap<Value, Input<'a>>,
+    pub inputs: Vec<(Value, Input<'a>)>,
     pub active_lanes: Value,
     /// The program's scalar for each branch inside the body.
     pub conditions: FxHashMap<Block, Value>,
@@ -95,8 +97,8 @@ struct Reader<'a, 'f, 's> {
     varying: EntitySet<Value>,
     uses: FxHashMap<Value, u32>,
     ranges: Ranges,
-    /// The program's copy of each scalar: in any trip, and in the first.
-    scalars: FxHashMap<(Value, bool), Value>,
+    /// The program's copy of each scalar.
+ scalars: FxHashMap<Value, Value>,
     nodes: FxHashMap<Value, NodeId>,
     /// The section of the instruction that is being lifted.
     user: Block,
@@ -146,7 +148,7 @@ impl<'a> Body<'a> {
             backedges,
             most_count: scev.max_trips(id),
             kernel,
-            inputs: [(done, Input::Done), (active_lanes, Input::ActiveLanes)].into_iter().collect(),
+            inputs: vec![(done, Input::Done), (active_lanes, Input::ActiveLanes)],
             active_lanes,
             conditions: FxHashMap::default(),
             inductions: Vec::new(),
@@ -290,7 +292,7 @@ impl<'a, 'f> Reader<'a, 'f, '_> {
     fn read_branches(&mut self) -> Result<(), Obstacle> {
         for &block in &self.blocks()[..self.blocks().len() - 1] {
             if let Some(&condition) = self.function.dfg[self.function.dfg.terminator(block)].args.first() {
-                let scalar = if self.varying.contains(condition) { None } else { self.scalar(condition, false) };
+                let scalar = if self.varying.contains(condition) { None } else { self.scalar(condition) };
                 let scalar = scalar.ok_or("a branch or an inner loop in it differs between iterations")?;
                 self.body.kernel.program.roots.push(scalar);
                 self.body.conditions.insert(block, scalar);

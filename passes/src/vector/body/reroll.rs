@@ -17,10 +17,7 @@ pub fn reroll(body: &mut Body) {
     for is_row in [false, true] {
         for copies in [32, 16, 8, 4, 2] {
             let steps = kernel.streams.values().map(|stream| step(stream, copies, is_row)).collect::<Option<Steps>>();
-            if let Some(mut rolled) = steps.and_then(|steps| rolled(kernel, &steps, copies)) {
-                for stream in rolled.streams.values_mut().filter(|_| is_row) {
-                    stream.first_address = None;
-                }
+            if let Some(rolled) = steps.and_then(|steps| rolled(kernel, &steps, copies)) {
                 (body.lanes_per_iteration, body.is_row, body.kernel) = (copies, is_row, rolled);
                 return;
             }

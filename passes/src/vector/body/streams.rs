@@ -121,8 +121,8 @@ impl<'a> Reader<'a, '_, '_> {
         let section = self.sections[&lowest.block];
         let stream = Stream {
             section,
-            address: self.scalar(pointer, false)?,
-            first_address: self.scalar(pointer, true),
+            address: self.scalar(pointer)?,
+            skew: self.input(Input::Skew(self.body.kernel.streams.next_key()), Type::I32),
             stride,
             extent: (members.iter().map(Member::end).max()? - lowest.address.offset()) as u32,
             access: Access { align_log2: smallest.trailing_zeros() as u8, tag: self.tag(lowest.inst), ..common },

@@ -47,11 +47,11 @@ impl Reader<'_, '_, '_> {
 
     pub(super) fn look_up(&mut self, load: Value) -> Option<NodeId> {
         let Table { base, index, entries } = self.table_of(load)?;
-        let (inst, address) = (&self.function.dfg[load], self.scalar(base, false)?);
+        let (inst, address) = (&self.function.dfg[load], self.scalar(base)?);
         let stream = Stream {
             section: Program::setup(),
             address,
-            first_address: Some(address),
+            skew: address,
             stride: LaneStride::Bytes(0),
             extent: entries as u32 * inst.ty.bytes(),
             access: Access { tag: self.tag(load), ..inst.op.access()? },

@@ -24,7 +24,7 @@ pub fn describe(function: &Function, value: Value) -> &'static str {
 impl<'a> Reader<'a, '_, '_> {
     pub(super) fn input(&mut self, input: Input<'a>, ty: Type) -> Value {
         let value = self.body.kernel.program.input(ty);
-        self.body.inputs.insert(value, input);
+        self.body.inputs.push((value, input));
         value
     }
 
@@ -33,11 +33,10 @@ impl<'a> Reader<'a, '_, '_> {
         AccessTag(self.body.tagged.len() as u32)
     }
 
-    /// The program's copy of a value in the first lane: in any trip, or as a set-up value in the `first`.
-    pub(super) fn scalar(&mut self, value: Value, first: bool) -> Option<Value> {
+    /// The program's copy of a value in the first lane.
+    pub(super) fn scalar(&mut self, value: Value) -> Option<Value> {
         let (inst, section) = (&self.function.dfg[value], self.section_of(value));
-        let first = first && section.is_some();
-        if let Some(&known) = self.scalars.get(&(value, first)) {
+        if let Some(&known) = self.scalars.get(&value) {
             return Some(known);
         }
         let copy = match (section, inst.op) {
@@ -45,17 +44,10 @@ impl<'a> Reader<'a, '_, '_> {
             (None, _) => self.input(Input::Outside(value), inst.ty),
             (Some(section), Op::Phi) if inst.block.expand() == Some(self.body.header) => {
                 self.body.induction(value)?;
-                if first {
-                    self.input(Input::Start(value), inst.ty)
-                } else {
-                    let (start, phi) = (self.scalar(value, true)?, self.body.kernel.program.phi(section, inst.ty));
-                    self.body.kernel.program.dfg[phi].args.push(start);
-                    self.body.induction_phis.push((value, phi));
-                    phi
-                }
-            }
-            (Some(_), op) if first && (!op.is_pure() || matches!(op, Op::Binary(op) if op.is_int_division())) => {
-                return None;
+                let (start, phi) = (self.input(Input::Start(value), inst.ty), self.body.kernel.program.phi(section, inst.ty));
+                self.body.kernel.program.dfg[phi].args.push(start);
+                self.body.induction_phis.push((value, phi));
+                phi
             }
             (Some(_), op) if op.is_load() && self.varying.contains(value) => return None,
             (Some(_), _) if self.depth > DEEPEST_EXPRESSION => return None,
@@ -64,9 +56,9 @@ impl<'a> Reader<'a, '_, '_> {
                     access.tag = self.tag(value);
                 }
                 let phi = (op == Op::Phi).then(|| self.body.kernel.program.phi(section, inst.ty));
-                self.scalars.extend(phi.map(|phi| ((value, first), phi)));
+                self.scalars.extend(phi.map(|phi| (value, phi)));
                 self.depth += 1;
-                let args: Option<Vec<Value>> = inst.args.iter().map(|&arg| self.scalar(arg, first)).collect();
+                let args: Option<Vec<Value>> = inst.args.iter().map(|&arg| self.scalar(arg)).collect();
                 self.depth -= 1;
                 let (args, program) = (args?, &mut self.body.kernel.program);
                 if let Some(phi) = phi {
@@ -80,7 +72,7 @@ impl<'a> Reader<'a, '_, '_> {
                 copy
             }
         };
-        self.scalars.insert((value, first), copy);
+        self.scalars.insert(value, copy);
         Some(copy)
     }
 
@@ -99,7 +91,7 @@ impl<'a> Reader<'a, '_, '_> {
             Op::Const(number) => self.graph().constant(number.into()),
             Op::Undef => self.graph().constant(0),
             _ => {
-                let mut scalar = self.scalar(value, false)?;
+                let mut scalar = self.scalar(value)?;
                 let program = &mut self.body.kernel.program;
                 let section = program.section_of(scalar);
                 let mut bounds = Bounds::of_type(ty.bits(), true);
@@ -160,7 +152,7 @@ impl<'a> Reader<'a, '_, '_> {
     /// A narrow type for an invariant that meets the varying `other`.
     fn guess_bounds(&mut self, node: NodeId, bounds: Bounds) -> NodeId {
         let Node::Uniform(scalar) = self.graph()[node] else { return node };
-        let Some(&Input::Outside(value)) = self.body.inputs.get(&scalar) else { return node };
+        let Some(&(_, Input::Outside(value))) = self.body.inputs.iter().find(|input| input.0 == scalar) else { return node };
         if self.graph().bounds(node).lane_bits() != 32 {
             return node;
         }

@@ -7,13 +7,13 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use hexweave_mir::cfg::Block;
 use hexweave_mir::ir::{Args, BinaryOp, Builder, Inst, IntPredicate, Op, Type, Value};
-use hexweave_mir::lanes::Program;
+use hexweave_mir::lanes::{LaneStride, Program};
 use hexweave_mir::loop_facts::{LoopFacts, LoopRole, Request};
 
 /// The function's value for each of a program's.
 pub type Copies = SecondaryMap<Value, PackedOption<Value>>;
 
-impl Emitter<'_, '_> {
+impl<'a> Emitter<'a, '_> {
     /// Appends each section's live instructions to its block. `copies` already holds the inputs. Unless the
     /// program `loops`, a phi of its header is its start value.
     pub(super) fn copy_program(&mut self, program: &Program, blocks: &[Block], copies: &mut Copies, loops: bool) {
@@ -62,14 +62,21 @@ impl Emitter<'_, '_> {
     }
 
     /// Copies a variant with the body's branches, and gives its blocks. The last two are open.
-    fn copy_variant(&mut self, variant: &Variant, state: &State, active: Value, loops: bool) -> (Vec<Block>, Copies) {
+    fn copy_variant(&mut self, variant: &Variant<'a>, state: &State, active: Value, loops: bool) -> (Vec<Block>, Copies) {
         let (job, body) = (self.job, &self.job.body);
         let mut copies = Copies::new();
-        for (&input, meaning) in &body.inputs {
+        for &(input, ref meaning) in &body.inputs {
             copies[input] = match *meaning {
                 Input::Outside(value) => value,
                 Input::Expr(expr) => job.expanded[&expr],
                 Input::Start(phi) => state.phis[self.phi_index(phi).expect("a phi of the header")],
+                Input::Skew(id) => {
+                    let Some((_, skew)) = variant.skews.iter().find(|&&(own, _)| own == id) else { continue };
+                    let LaneStride::Bytes(stride) = body.kernel.streams[id].stride else { continue };
+                    let mut b = self.at(state.block);
+                    let peeled = b.binary_const(BinaryOp::Mul, state.done, if job.plan.peel.is_some() { stride.into() } else { 0 });
+                    b.binary(BinaryOp::Add, job.expanded[skew], peeled)
+                }
                 Input::Done => state.done,
                 Input::ActiveLanes => active,
             }
@@ -113,7 +120,7 @@ impl Emitter<'_, '_> {
     }
 
     /// The state in a variant's finish block.
-    fn after(&mut self, variant: &Variant, copies: &Copies, mut state: State) -> State {
+    fn after(&mut self, variant: &Variant<'a>, copies: &Copies, mut state: State) -> State {
         let copy = |root: Value| copies[root].expect("a root is live");
         for (&(phi, _), &last) in self.job.body.carried.iter().zip(&variant.lowered.lasts) {
             let (index, bits) = (self.phi_index(phi).expect("a phi of the header"), self.function.dfg.ty(phi).bits());
@@ -122,8 +129,8 @@ impl Emitter<'_, '_> {
         State { partials: variant.lowered.partials.iter().map(|&(partial, _)| copy(partial)).collect(), ..state }
     }
 
-    /// Runs as many whole trips as there are, at least one.
-    pub(super) fn vector_loop(&mut self, variant: &Variant, state: State) -> State {
+    /// Runs as many whole trips as there are, at least one. The loop has at least `least` iterations.
+    pub(super) fn vector_loop(&mut self, variant: &Variant<'a>, state: State, least: u32) -> State {
         let (job, plan) = (self.job, &self.job.plan);
         let mut b = self.at(state.block);
         let left = b.binary(BinaryOp::Sub, job.limit, state.done);
@@ -159,8 +166,8 @@ impl Emitter<'_, '_> {
         }
         self.close_counted_loop(header, latch, trips, finish);
         let facts = &mut self.function.dfg.blocks[header].facts;
-        let least = plan.least_count.saturating_sub(plan.peel.map_or(0, |peel| peel.most()));
-        (facts.min_trips, facts.max_trips) = ((least / plan.iterations).max(1), most_trips);
+        let least = least.saturating_sub(plan.peel.map_or(0, |peel| peel.most()));
+(facts.min_trips, facts.max_trips) = ((least / plan.iterations).max(1), most_trips);
         after
     }
 
@@ -174,7 +181,7 @@ impl Emitter<'_, '_> {
         self.function.branch(latch, goes_on, header, exit);
     }
 
-    pub(super) fn partial_trip(&mut self, variant: &Variant, mut state: State) -> State {
+    pub(super) fn partial_trip(&mut self, variant: &Variant<'a>, mut state: State) -> State {
         let (job, body) = (self.job, &self.job.body);
         self.advance_inductions(&mut state);
         let mut b = self.at(state.block);

@@ -63,9 +63,12 @@ impl<'a> Prepared<'a> {
         let entry = function.split_edge(preheader, body.header);
         let count = expander.expand(function, preheader, body.backedges.resize(32, false) + 1);
 
+        let has_two_thresholds = plan.least_aligned_count < plan.least_count;
+        let is_aligned = test_alignment(function, &mut expander, if has_two_thresholds { preheader } else { entry }, &plan.multiples);
         let mut b = Builder::at_end(&mut function.dfg, preheader);
-        let mut may_enter =
-            b.compare_const(IntPredicate::Ugt, count, i64::from(plan.least_count) - i64::from(!body.keeps_last));
+        let [aligned, other] = [plan.least_aligned_count, plan.least_count].map(|least| b.int(Type::I32, i64::from(least) - i64::from(!body.keeps_last)));
+        let too_short = if has_two_thresholds { b.select(is_aligned, aligned, other) } else { other };
+        let mut may_enter = b.compare(IntPredicate::Ugt, count, too_short);
         let assumed = body.assumptions.iter().map(|&(value, bounds)| {
             let above_low = b.binary_const(BinaryOp::Sub, value, bounds.low as i64);
             b.compare_const(IntPredicate::Ule, above_low, (bounds.high - bounds.low) as i64)
@@ -80,13 +83,11 @@ impl<'a> Prepared<'a> {
             limit = b.binary_const(BinaryOp::UMin, limit, most.into());
         }
 
-        let is_aligned = test_alignment(function, &mut expander, entry, &plan.multiples);
+        
         let mut expand = |function: &mut Function, expr| expander.expand(function, entry, expr);
-        let mut wanted: Vec<_> = body.inputs.iter().collect();
-        wanted.sort_unstable_by_key(|&(&input, _)| input);
-        let wanted =
-            wanted.into_iter().filter_map(|(_, input)| if let Input::Expr(expr) = *input { Some(expr) } else { None });
-        let expanded = wanted.map(|expr| (expr, expand(function, expr))).collect();
+        let wanted = body.inputs.iter().filter_map(|&(_, input)| if let Input::Expr(expr) = input { Some(expr) } else { None });
+let skews = plan.variants().flat_map(|variant| &variant.skews).map(|&(_, skew)| skew);
+ let expanded = wanted.chain(skews).map(|expr| (expr, expand(function, expr))).collect();
         let peeled = plan.peel.and_then(|peel| body.addresses[peel.stream]?.split(body.header));
         let peel_address = peeled.map(|(start, _)| expand(function, start));
         let mut inductions = Vec::new();
@@ -242,18 +243,18 @@ impl Emitter<'_, '_> {
         if let Some(always) = peel.take_if(|peel| peel.always) {
             state = self.peel(state, always);
         }
-        let mut ends = Vec::new();
+        let (mut ends, least) = (Vec::new(), if plan.aligned.is_some() { plan.least_count } else { plan.least_aligned_count });
         if let Some(aligned) = &plan.aligned {
             let [yes, no] = self.fork(&state, self.job.is_aligned, 80);
-            ends.push(self.vector_loop(aligned, yes));
+            ends.push(self.vector_loop(aligned, yes, plan.least_aligned_count));
             state = no;
         }
         match (&plan.general, peel) {
             (None, _) => self.to_scalar.push(state),
-            (Some(general), None) => ends.push(self.vector_loop(general, state)),
+            (Some(general), None) => ends.push(self.vector_loop(general, state, least)),
             (Some(general), Some(peel)) => {
                 let state = self.peel(state, peel);
-                ends.push(self.vector_loop(general, state));
+                ends.push(self.vector_loop(general, state, least));
             }
         }
         self.merge(&ends)
