@@ -67,7 +67,12 @@ const CANONICAL_LOOPS: Pass = pass(
 );
 const HOIST: Pass = pass("hoist", Optimizing, Ssa(passes::scalar::hoist::run), "move invariant code out of loops");
 
-const UNSWITCH: Pass = pass("unswitch", Optimizing, Ssa(passes::loops::unswitch::run), "move invariant branches out of loops, and delete idle loops");
+const UNSWITCH: Pass = pass(
+    "unswitch",
+    Optimizing,
+    Ssa(passes::loops::unswitch::run),
+    "move invariant branches out of loops, and delete idle loops",
+);
 
 /// The pipeline. A comment gives the reason for a pass's place where the order matters.
 #[rustfmt::skip]
@@ -127,9 +132,12 @@ pub const PASSES: &[Pass] = &[
     pass("clean-machine", Always, Machine(passes::machine::clean::run), "remove copies and dead code, share and hoist constants"),
 
     // Only a hardware loop is pipelined, and both passes need virtual registers.
+    pass("hardware-loops", Optimizing, Machine(passes::machine::loops::hardware::run), "run counted loops on the loop registers"),
+    pass("pipeline", ForSpeed, Machine(passes::machine::loops::pipeline::run), "overlap the trips of innermost hardware loops"),
 
     // Frames are laid out once the spills are known, and packets are formed last.
     pass("allocate", Always, Machine(passes::machine::allocate::run), "assign registers, and spill"),
+    pass("expand-regions", Always, Machine(passes::machine::loops::expand::run), "turn each pipelined region into its blocks"),
     pass("frames", Always, Machine(passes::machine::frames::run), "place the prologue and the epilogues"),
     pass("branches", Always, Machine(passes::machine::branches::run), "predicate side blocks, merge and copy blocks"),
     pass("layout", Always, Machine(passes::machine::layout::run), "put the blocks in address order"),
