@@ -27,6 +27,7 @@ def corpus(tools: Toolchain) -> list[str]:
     sources = [*sorted((PROJECT / "tests/judge").glob("*/*.c")), *sorted((PROJECT / "tests/programs").glob("*.c"))]
     for i, source in enumerate(sources):
         flags = [ROLLED, f"{ROLLED} {HVX}", ROLLED, "-O2 -g", "-O0"][i % 5]
+        flags += f" {HVX}" if source.parent.name == "programs" else ""
         texts.append(must(*CLANG, *flags.split(), "-S", "-emit-llvm", source, "-o", "-"))
         if i % 4 == 0:
             stop = ["select", "allocate", "schedule"][i // 4 % 3]
