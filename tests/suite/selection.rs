@@ -5,10 +5,11 @@ use std::fmt::Write;
 use std::process::Command;
 
 use fastrand::Rng;
-use hexweave_tests::{Scratch, clang, run};
+use hexweave_tests::{HVX, Scratch, assert_same_as_clang, clang, project_path, run};
 use pretty_assertions::assert_eq;
 
 const WIDTHS: [u32; 7] = [8, 16, 16, 32, 32, 32, 64];
+const ODD_WIDTHS: [u32; 10] = [3, 8, 17, 24, 32, 33, 48, 64, 100, 128];
 const FUNCTIONS: usize = 150;
 
 const DRIVER: &str = r#"
@@ -36,6 +37,7 @@ int main(void) {
 
 struct Generator {
     rng: Rng,
+widths: &'static [u32],
     text: String,
     count: usize,
     /// Earlier values of the function, with their widths.
@@ -53,21 +55,21 @@ impl Generator {
         format!("%v{}", self.count)
     }
 
-    fn constant(&mut self, bits: u32) -> i64 {
-        let (position, small, any) = (self.rng.u32(..bits), self.rng.i64(-9..40), self.rng.i64(..));
+    fn constant(&mut self, bits: u32) -> i128 {
+        let (position, small, any) = (self.rng.u32(..bits), self.rng.i128(-9..40), self.rng.i128(..));
         let mask = !(-1 << position);
         let number = self.pick(&[0, 1, -1, small, small, any, any % 3000, 1 << position, !(1 << position), mask, !mask, 255, 65535]);
-        number << (64 - bits) >> (64 - bits)
+        number << (128 - bits) >> (128 - bits)
     }
 
     fn address(&mut self, base: &str, bits: u32) -> String {
-        let align = if self.rng.u8(..12) == 0 { 1 } else { bits / 8 };
+        let align = if self.rng.u8(..12) == 0 { 1 } else { (bits.next_power_of_two() / 8).min(8) };
         let offset = if self.rng.u8(..3) == 0 { 0 } else { self.rng.u32(..24 / align) * align };
         let mut address = self.define(format!("getelementptr i8, ptr {base}, i32 {offset}"));
         if self.rng.u8(..8) == 0 {
             let any = self.expression(32, 1);
             let index = self.define(format!("and i32 {any}, 3"));
-            address = self.define(format!("getelementptr i{bits}, ptr {address}, i32 {index}"));
+            address = self.define(format!("getelementptr [{align} x i8], ptr {address}, i32 {index}"));
         }
         format!("ptr {address}, align {align}")
     }
@@ -77,8 +79,10 @@ impl Generator {
         if !earlier.is_empty() && self.rng.u8(..3) == 0 {
             return earlier[self.rng.usize(..earlier.len())].clone();
         }
-        let address = self.address("%from", bits);
-        self.define(format!("load i{bits}, {address}"))
+        let whole = bits.next_multiple_of(8);
+let address = self.address("%from", whole);
+let loaded = self.define(format!("load i{whole}, {address}"));
+self.resize(loaded, whole, bits)
     }
 
     fn operand(&mut self, bits: u32, depth: u32) -> String {
@@ -98,7 +102,7 @@ impl Generator {
 
     fn float(&mut self, ty: &str, depth: u32) -> String {
         if depth == 0 || self.rng.u8(..3) == 0 {
-            let (bits, cast) = (self.pick(&WIDTHS), self.pick(&["sitofp", "uitofp"]));
+            let (bits, cast) = (self.pick(self.widths), self.pick(&["sitofp", "uitofp"]));
             let number = self.expression(bits, depth.saturating_sub(1));
             return self.define(format!("{cast} i{bits} {number} to {ty}"));
         }
@@ -114,7 +118,7 @@ impl Generator {
     }
 
     fn condition(&mut self, depth: u32) -> String {
-        let (bits, below) = (self.pick(&WIDTHS), depth.saturating_sub(1));
+        let (bits, below) = (self.pick(self.widths), depth.saturating_sub(1));
         match self.rng.u8(..if depth == 0 { 6 } else { 10 }) {
             0 => {
                 let x = self.expression(bits, below);
@@ -153,20 +157,26 @@ impl Generator {
     }
 
     fn operation(&mut self, bits: u32, depth: u32) -> String {
-        let (kind, other) = (self.rng.u8(..24), self.pick(&WIDTHS));
+        let (kind, other) = (self.rng.u8(..24), self.pick(self.widths));
         if kind < 5 {
             let source = self.expression(other, depth);
             return self.resize(source, other, bits);
         } else if kind == 5 {
             let condition = self.condition(depth);
             return self.resize(condition, 1, bits);
-        } else if kind == 6 && bits >= 32 {
+        } else if kind == 6 && matches!(bits, 32 | 64) {
             // Not-a-number has many encodings, so it becomes zero.
             let ty = if bits == 32 { "float" } else { "double" };
             let number = self.float(ty, depth);
             let (is_number, raw) = (self.define(format!("fcmp ord {ty} {number}, 0.0")), self.define(format!("bitcast {ty} {number} to i{bits}")));
             return self.define(format!("select i1 {is_number}, i{bits} {raw}, i{bits} 0"));
-        } else if kind < 9 {
+        } else if kind == 6 && bits > 8 {
+let small = self.leaf(8);
+let (cast, back) = self.pick(&[("sitofp", "fptosi"), ("uitofp", "fptoui")]);
+let (number, scale) = (self.define(format!("{cast} i8 {small} to float")), 2f64.powi(self.rng.i32(-3..bits as i32 - 8).min(119)));
+let scaled = self.define(format!("fmul float {number}, {:#x}", scale.to_bits()));
+return self.define(format!("{back} float {scaled} to i{bits}"));
+} else if kind < 9 {
             let halves = [0, 1].map(|_| {
                 let half = self.expression((bits / 2).max(8), depth.min(1));
                 self.resize(half, (bits / 2).max(8), bits)
@@ -185,7 +195,7 @@ impl Generator {
                 let mut amount = self.pick(&[any, bits / 2, bits / 2, bits / 2 - 1, 1, bits - 1]).to_string();
                 if self.rng.u8(..4) == 0 {
                     let any = self.leaf(bits);
-                    amount = self.define(format!("and i{bits} {any}, {}", bits - 1));
+                    amount = self.define(format!("and i{bits} {any}, {}", (1 << bits.ilog2()) - 1));
                 }
                 self.define(format!("{name} i{bits} {x}, {amount}"))
             }
@@ -196,7 +206,7 @@ impl Generator {
             }
             20 => {
                 let narrow = self.pick(&[8, 16, 32]).min(bits - 1);
-                let least: i64 = if self.rng.bool() { 0 } else { -1 << (narrow - 1) };
+                let least: i128 = if self.rng.bool() { 0 } else { -1 << (narrow - 1) };
                 let mut bounds = [("smax", least), ("smin", least + !(-1 << narrow))];
                 self.rng.shuffle(&mut bounds);
                 let count = self.pick(&[1, 2, 2]);
@@ -220,7 +230,7 @@ impl Generator {
                 self.call(name, bits, &[x, y])
             }
             _ => match self.pick(&["abs", "ctpop", "ctlz", "cttz", "bitreverse", "bswap", "fshl", "fshr"]) {
-                "bswap" if bits == 8 => x,
+                "bswap" if bits % 16 != 0 => x,
                 name @ ("fshl" | "fshr") => {
                     let y = if self.rng.bool() { x.clone() } else { self.leaf(bits) };
                     let amount = self.operand(bits, 0);
@@ -232,8 +242,9 @@ impl Generator {
     }
 
     fn statement(&mut self) {
-        let (bits, depth) = (self.pick(&WIDTHS), self.rng.u32(1..5));
-        let (mut value, address) = (self.operand(bits, depth), self.address("%to", bits));
+        let (bits, depth) = (self.pick(self.widths), self.rng.u32(1..5));
+        let (value, whole) = (self.operand(bits, depth), bits.next_multiple_of(8));
+let (mut value, address, bits) = (self.resize(value, bits, whole), self.address("%to", whole), whole);
         if self.rng.u8(..4) == 0 {
             let (name, old) = (self.pick(&["add", "sub", "and", "or"]), self.define(format!("load i{bits}, {address}")));
             value = self.define(format!("{name} i{bits} {old}, {value}"));
@@ -250,7 +261,7 @@ impl Generator {
 
     /// Half of the functions loop, and carry a value and their pointers from trip to trip.
     fn function(&mut self, index: usize) {
-        let (bits, loops) = (self.pick(&WIDTHS), self.rng.bool());
+        let (bits, loops) = (self.pick(self.widths), self.rng.bool());
         let (first, back) = (self.constant(bits), |value: &str| if loops { format!(", [{value}, %latch]") } else { String::new() });
         let header = format!(
             "define void @f{index}(ptr %in, ptr %out, i32 %n) {{\nentry:\n  br label %body\nbody:\n  \
@@ -267,11 +278,12 @@ impl Generator {
             self.statement();
         }
         let (kept, from, to) = (self.expression(bits, 2), self.pick(&[8, 16, 64]), self.pick(&[8, 24]));
-        let exit = if loops { "br i1 %again, label %body, label %exit" } else { "br label %exit" };
+        let last = self.resize(kept.clone(), bits, 64);
+let exit = if loops { "br i1 %again, label %body, label %exit" } else { "br label %exit" };
         let tail = format!(
             "  br label %latch\nlatch:\n  %kept = freeze i{bits} {kept}\n  %from.next = getelementptr i8, ptr %from, i32 {from}\n  \
              %to.next = getelementptr i8, ptr %to, i32 {to}\n  %left = add i32 %i, -1\n  %again = icmp ne i32 %left, 0\n  \
-             {exit}\nexit:\n  %last = getelementptr i8, ptr %out, i32 248\n  store i{bits} %kept, ptr %last, align 8\n  ret void\n}}\n"
+             {exit}\nexit:\n  %last = getelementptr i8, ptr %out, i32 248\n  store i64 {last}, ptr %last, align 8\n  ret void\n}}\n"
         );
         self.text += &tail;
     }
@@ -281,9 +293,9 @@ fn suffix(ty: &str) -> &'static str {
     if ty == "float" { "f32" } else { "f64" }
 }
 
-fn module(seed: u64) -> String {
+fn module(seed: u64, widths: &'static [u32]) -> String {
     
-    let mut generator = Generator { rng: Rng::with_seed(seed), text: String::new(), count: 0, values: Vec::new() };
+    let mut generator = Generator { rng: Rng::with_seed(seed), widths, text: String::new(), count: 0, values: Vec::new() };
     (0..FUNCTIONS).for_each(|index| generator.function(index));
     let table: Vec<_> = (0..FUNCTIONS).map(|index| format!("ptr @f{index}")).collect();
     let mut text = generator.text;
@@ -292,9 +304,9 @@ fn module(seed: u64) -> String {
     text
 }
 
-fn check(seed: u64, option_sets: &[&[&str]]) {
+fn check(seed: u64, widths: &'static [u32], option_sets: &[&[&str]]) {
     let scratch = Scratch::new();
-    let (source, reference) = (scratch.write("generated.ll", module(seed)), scratch.path("reference"));
+    let (source, reference) = (scratch.write("generated.ll", module(seed, widths)), scratch.path("reference"));
     run(Command::new("clang-22").args(["-w", "-lm", "-o"]).args([&reference, &source, &scratch.write("host.c", DRIVER)]));
     let ir = run(clang().args(["-O0", "-S", "-emit-llvm", "-o", "-"]).arg(&source));
     let driver = scratch.clang_object("driver", DRIVER, &["-O1"]);
@@ -310,11 +322,26 @@ assert_eq!(expected, actual, "{} with {options:?}", kept.display());
 }
 
 /// `SELECTION_SEEDS=FIRST..END` runs other seeds.
+fn seeds() -> std::ops::Range<u64> {
+    let seeds = std::env::var("SELECTION_SEEDS").unwrap_or_else(|_| "0..1".to_owned());
+    let (first, end) = seeds.split_once("..").expect("the seeds are a range");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 #[test]
 fn random_expressions_match_the_host() {
-    let seeds = std::env::var("SELECTION_SEEDS").unwrap_or_else(|_| "0..2".to_owned());
-    let (first, end) = seeds.split_once("..").expect("the seeds are a range");
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        check(seed, &[&["-O0"], &[], if seed % 2 == 0 { &["-Os"] } else { &["-mcpu=hexagonv60"] }]);
-    }
+    seeds().for_each(|seed| check(seed, &WIDTHS, &[&["-O0"], &[], &["-Os", "-mcpu=hexagonv60"]]));
+}
+
+#[test]
+fn random_expressions_of_odd_widths_match_the_host() {
+    seeds().for_each(|seed| check(seed + (1 << 32), &ODD_WIDTHS, &[&[]]));
+}
+
+#[test]
+fn vectors_aggregates_and_wide_integers_match_clang() {
+    let source = std::fs::read_to_string(project_path("tests/programs/unusual_types.c")).unwrap();
+    assert_same_as_clang(&source, &["-O0"], &["-O0"]);
+    assert_same_as_clang(&source, &["-O2"], &[]);
+    assert_same_as_clang(&source, &[HVX, &["-O1"]].concat(), &[]);
 }
