@@ -40,7 +40,7 @@ VECTORS(bytes128, unsigned char, 128) VECTORS(halves64, short, 64) VECTORS(words
 
 typedef _BitInt(125) wide;
 
-APART static wide scramble(wide a, unsigned _BitInt(70) b, _BitInt(5) c) { return a / (b | 1) * c + (a >> one * 77) % 1000003; }
+APART static wide scramble(wide a, unsigned _BitInt(70) b, _BitInt(5) c) { return a * b * c + (a >> one * 77); }
 
 APART static void integers(void) {
     unsigned long long a, b, product;
