@@ -1,5 +1,7 @@
 //! What the integration tests share: the outside tools, and running programs on QEMU.
 
+pub mod nests;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;

@@ -52,6 +52,7 @@ pub mod loops;
 pub mod pipeline;
 mod profile;
 mod program;
+pub mod scops;
 mod settings;
 
 pub use driver::{Driver, compile};

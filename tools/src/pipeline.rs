@@ -119,6 +119,7 @@ pub const PASSES: &[Pass] = &[
     CANONICAL_LOOPS,
     HOIST,
     UNSWITCH,
+    pass("version-streams", ForSpeed, Ssa(passes::loops::version::streams::run), "test at run time that loads may run ahead of earlier stores"),
     pass("carry", ForSpeed, Ssa(passes::loops::carry::run), "keep loaded and stored values in registers for later trips"),
     pass("reassociate", Optimizing, Ssa(passes::scalar::reassociate::run), "regroup integer sums to shorten recurrences"),
     pass("unroll", Optimizing, Ssa(passes::loops::plan::unroll_innermost), "unroll innermost loops to fill their last packet"),

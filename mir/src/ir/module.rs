@@ -141,6 +141,8 @@ pub enum GlobalKind {
 pub struct GlobalData {
     pub name: String,
     pub kind: GlobalKind,
+    /// The type that the input declares a variable with, for reports.
+    pub declared_type: Option<Type>,
     pub linkage: Linkage,
     pub visibility: Visibility,
     /// No other shared object can replace it.

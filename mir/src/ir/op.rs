@@ -294,6 +294,8 @@ bitflags::bitflags! {
         const NO_INFINITIES = 1 << 10;
         const NO_SIGNED_ZEROS = 1 << 11;
         const RECIPROCAL = 1 << 12;
+        /// On a branch: the side that leads to a fall-back loop is right whatever the condition is.
+        const HAS_FALLBACK = 1 << 15;
     }
 }
 

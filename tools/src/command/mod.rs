@@ -11,6 +11,7 @@ mod opt;
 pub(crate) mod output;
 mod run;
 mod runtime;
+mod scops;
 mod toolchain;
 
 use std::ffi::OsString;
@@ -38,6 +39,7 @@ enum Command {
     Run(run::Arguments),
     Loops(loops::Arguments),
     Opt(opt::Arguments),
+    Scops(scops::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(hexweave completions bash)")]
     Completions {
@@ -79,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Loops(arguments) => loops::run(&arguments).map(success),
         Command::Opt(arguments) => opt::run(&arguments).map(success),
+        Command::Scops(arguments) => scops::run(&arguments).map(success),
         Command::Completions { shell } => print_completions(shell).map(success),
     };
     outcome.unwrap_or_else(|error| {

@@ -30,6 +30,7 @@ pub(super) fn undescribed_global(name: String, offset: u32) -> GlobalData {
     GlobalData {
         name,
         kind: GlobalKind::Variable { size: 0, constant: false, tls: None, initializer: None },
+        declared_type: None,
         linkage: Linkage::External,
         visibility: Visibility::Default,
         dso_local: false,
@@ -135,6 +136,7 @@ impl<'a> Reader<'a> {
         }
         let start = self.lexer;
         let ty = self.any_type()?;
+        self.module.globals[global].declared_type = Some(ty);
         let (mut size, mut initializer) = (0, None);
         match self.layout_at(ty, &start, 0) {
             Ok(layout) => (size, self.module.globals[global].align) = (layout.size, layout.align),

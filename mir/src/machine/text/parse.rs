@@ -58,6 +58,7 @@ impl Names {
     pub fn global(&mut self, name: String, offset: u32) -> Global {
         *self.globals.entry(name).or_insert_with_key(|name| {
             self.module.globals.push(GlobalData {
+                declared_type: None,
                 name: name.clone(),
                 kind: GlobalKind::Function { signature: no_signature(), defined: false },
                 linkage: Linkage::External,

@@ -16,6 +16,12 @@ pub enum Variable {
     Local(u32),
 }
 
+impl Variable {
+    pub fn as_parameter(self) -> Option<u32> {
+        if let Self::Parameter(at) = self { Some(at) } else { None }
+    }
+}
+
 /// A constant plus a sum of multiples of variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Affine {

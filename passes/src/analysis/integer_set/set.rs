@@ -108,7 +108,17 @@ impl Conjunction {
                 return;
             }
         }
-        self.constraints.push(constraint);
+        let is_opposite = |known: &Constraint| {
+            let (a, b) = (&known.expression, &constraint.expression);
+            !known.is_equality
+                && !constraint.is_equality
+                && a.constant_term().checked_neg() == Some(b.constant_term())
+                && a.terms().iter().map(|term| (term.0, -term.1)).eq(b.terms().iter().copied())
+        };
+        match self.constraints.iter().position(is_opposite) {
+            Some(at) => self.constraints[at].is_equality = true,
+            None => self.constraints.push(constraint),
+        }
     }
 
     pub fn with(&self, constraint: Constraint) -> Self {

@@ -12,7 +12,7 @@ pub use emit::{emit_check, mark_scopes};
 
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::{Context, OptLevel};
-use hexweave_mir::ir::{Function, Op};
+use hexweave_mir::ir::{Flags, Function, Op};
 use hexweave_mir::loop_facts::LoopRole;
 
 use super::clone::{can_clone, fork_loop};
@@ -65,6 +65,8 @@ pub fn version_loops(function: &mut Function, checks: Vec<(Block, Check)>) {
                     .for_each(|&block| function.dfg.blocks[twin.block(block)].facts.role = LoopRole::Fallback);
             }
         }
+        let branch = function.dfg.terminator(plan.preheader);
+        function.dfg[branch].flags = Flags::HAS_FALLBACK;
         function.dfg.blocks[plan.preheader].first_successor_percent = Some(99);
         mark_scopes(function, plan.check);
     }
@@ -82,7 +84,8 @@ fn existing_fallback(function: &Function, id: Loop) -> Option<Block> {
         if !is_quiet {
             return None;
         }
-        if let Some(&other) = cfg.succs(pred).iter().find(|&&succ| succ != block)
+        if dfg[dfg.terminator(pred)].flags.contains(Flags::HAS_FALLBACK)
+            && let Some(&other) = cfg.succs(pred).iter().find(|&&succ| succ != block)
             && let &[header] = cfg.succs(other)
             && cfg.loops().loop_with_header(header).is_some()
             && (dfg.blocks[header].facts.role, dfg.blocks[header].facts.source) == (LoopRole::Fallback, source)
