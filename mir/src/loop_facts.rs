@@ -38,6 +38,8 @@ pub struct LoopFacts {
     pub min_trips: u32,
     /// The header never runs more often than this.
     pub max_trips: Option<u32>,
+    /// The latch tests a counter that runs down to 0 and does not start there, whatever other exits the loop has.
+    pub count_fits: bool,
     /// How many iterations of the innermost source loop one trip does.
     pub source_iterations: u32,
 }
@@ -53,6 +55,7 @@ impl Default for LoopFacts {
             must_progress: false,
             min_trips: 1,
             max_trips: None,
+            count_fits: false,
             source_iterations: 1,
         }
     }

@@ -68,9 +68,14 @@ fn reduce(function: &mut Function) {
     let mut scev = Scev::new(function, &arena);
     let counters: Vec<Counter> = function.cfg.loops().iter().filter_map(|id| plan_counter(&mut scev, id)).collect();
     let streams = plan_streams(&mut scev);
-    let rewrites = plan_rewrites(&mut scev, &streams, &counters);
+    let (rewrites, kept) = plan_rewrites(&mut scev, &streams, &counters);
 
     let mut expander = Expander::hoisting().forgetting_bases();
+    for (phi, expr) in kept {
+        if let Some(twin) = expander.offer(function, phi, expr) {
+            function.dfg.replace(phi, twin);
+        }
+    }
     let mut addresses: FxHashMap<Value, (Value, i64)> = FxHashMap::default();
     for stream in &streams {
         let (first, block) = (stream.members[0].0, stream.block);
@@ -89,6 +94,7 @@ fn reduce(function: &mut Function) {
         apply_counter(function, &mut expander, counter);
     }
     let Function { cfg, dfg, .. } = function;
+    dfg.apply_replacements();
     for &block in cfg.blocks() {
         for index in 0..dfg.insts(block).len() {
             let access = dfg.insts(block)[index];
@@ -226,8 +232,12 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
 }
 
 /// Follows what will still be live once the streams and counters are in, and stops at each use of a counter that is
-/// better computed anew: a pointer, a product, or a use after the loop.
-fn plan_rewrites<'a>(scev: &mut Scev<'a, '_>, streams: &[Stream<'a>], counters: &[Counter<'a>]) -> Vec<Rewrite<'a>> {
+/// better computed anew: a pointer, a product, or a use after the loop. Also returns the integer phis that stay.
+fn plan_rewrites<'a>(
+    scev: &mut Scev<'a, '_>,
+    streams: &[Stream<'a>],
+    counters: &[Counter<'a>],
+) -> (Vec<Rewrite<'a>>, Vec<(Value, Expr<'a>)>) {
     let Function { cfg, dfg, .. } = scev.function;
     let listed = cfg.blocks().iter().flat_map(|&block| dfg.insts(block));
     let mut pending: Vec<Value> = listed.copied().filter(|&value| dfg.has_side_effects(value)).collect();
@@ -255,7 +265,9 @@ fn plan_rewrites<'a>(scev: &mut Scev<'a, '_>, streams: &[Stream<'a>], counters: 
             }
         }
     }
-    rewrites
+    let phis = cfg.loops().iter().flat_map(|id| dfg.phis(cfg.loops().header(id)));
+    let kept = phis.filter(|&&phi| seen.contains(phi) && dfg.ty(phi).is_int()).map(|&phi| (phi, scev.of(phi)));
+    (rewrites, kept.collect())
 }
 
 fn push_values(expr: Expr, values: &mut Vec<Value>) {
@@ -326,6 +338,7 @@ fn apply_counter<'a>(function: &mut Function, expander: &mut Expander<'a>, count
     else {
         return;
     };
+    facts.count_fits = counter.max_trips.is_some();
     let predicate = if cfg.succs(latch)[0] == header { IntPredicate::Ne } else { IntPredicate::Eq };
     let left = match trips.as_constant() {
         Some(1) => function.dfg.int(Type::I32, 0),

@@ -77,8 +77,8 @@ impl MachineLoop<'_> {
         };
         let (offset, step) = (formula.sum(values, &test.offset), formula.sum(values, &test.counter.step));
         let (start, bound) = (formula.binary(BinaryOp::Add, first, offset), formula.input(values, test.bound));
-        let max_trips = self.function().blocks[self.header()].facts.max_trips;
-        let finite = max_trips.is_some() && self.exiting_blocks().count() == 1;
+        let facts = self.function().blocks[self.header()].facts;
+        let finite = facts.count_fits || (facts.max_trips.is_some() && self.exiting_blocks().count() == 1);
         let promises = Promises { finite, ..Promises::default() };
         let solved = Test { start, step, bound, predicate: test.predicate, bits: test.bits, promises };
         let count = trip_count::count(&mut formula, &solved).ok_or_else(|| {

@@ -51,6 +51,14 @@ impl<'a> Expander<'a> {
         self.everywhere.insert(expr, value);
     }
 
+    /// Lets a header's phi serve its own recurrence and those near it. Returns an earlier phi that equals it.
+    pub fn offer(&mut self, function: &Function, phi: Value, expr: Expr<'a>) -> Option<Value> {
+        let header = function.dfg.block_of(phi).filter(|&header| expr.has_trip_of(header))?;
+        let (_, step) = as_recurrence(function, expr, function.cfg.loops().loop_with_header(header)?)?;
+        self.add_relative((header, expr.base(), step), expr);
+        Some(*self.everywhere.entry(expr).or_insert(phi)).filter(|&first| first != phi)
+    }
+
     /// An expression as an integer of its width.
     pub fn expand(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Value {
         self.emit(function, block, expr.as_integer())
