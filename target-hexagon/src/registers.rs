@@ -42,7 +42,7 @@ fn spill_vector(way: Transfer, vector: Reg, place: (Slot, i32)) -> MachineInst {
 impl RegisterHooks for Hexagon {
     fn caller_saved(&self) -> RegUnits {
         let allocatable = INFO.classes.iter().fold(0, |units, class| units | INFO.units_of(class.allocatable));
-        allocatable & !CALLEE_SAVED
+        allocatable & !CALLEE_SAVED | INFO.units_of(&[reg::LC0, reg::SA0, reg::LC1, reg::SA1, reg::CS0, reg::CS1])
     }
 
     fn reserved(&self, function: &MachineFunction) -> RegUnits {

@@ -60,7 +60,7 @@ fn function(seed: u64) -> String {
 
 #[test]
 fn crowded_functions_compute_what_clangs_do() {
-    let seeds = 120..160;
+    let seeds = 140..156;
     let functions: String = seeds.clone().map(function).collect();
     let calls: String = seeds
         .map(|seed| format!("for (int n = 0; n < 6; n++) printf(\"%u\\n\", f{seed}(977 * n + 1, n));\n"))

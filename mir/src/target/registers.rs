@@ -11,7 +11,7 @@ pub enum Transfer {
 }
 
 pub trait RegisterHooks {
-    /// The allocatable units that a call may change.
+    /// The units that a call may change.
     fn caller_saved(&self) -> RegUnits;
 
     /// The allocatable units that this function's frame needs for itself.

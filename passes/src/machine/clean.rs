@@ -59,16 +59,29 @@ impl<'a> Cleaner<'a> {
         let info = context.target.info();
         let (mut is_consumed, mut is_read) = (SecondaryMap::new(), SecondaryMap::<VirtReg, bool>::new());
         let has_call = loops_with_calls(function, info);
+        let mut varies_in = SecondaryMap::<VirtReg, Option<Option<Loop>>>::new();
         for &block in function.cfg.blocks() {
             let data = &function.blocks[block];
-            data.phis.iter().flat_map(|phi| &phi.args).filter_map(|arg| arg.virt()).for_each(|reg| is_consumed[reg] = true);
+            data.phis
+                .iter()
+                .flat_map(|phi| &phi.args)
+                .filter_map(|arg| arg.virt())
+                .for_each(|reg| is_consumed[reg] = true);
+            let around = Some(function.cfg.loops().loop_of(block));
+            data.phis.iter().for_each(|phi| varies_in[phi.dest] = around);
             for inst in &data.insts {
+                if !is_constant(info, inst) {
+                    inst.defs().filter_map(Reg::virt).for_each(|reg| varies_in[reg] = around);
+                }
+                // A pair of invariants is built once, wherever its halves stand.
+                let rebuilds = inst.opcode == Opcode::PAIR
+                    && inst.uses().filter_map(Reg::virt).any(|reg| varies_in[reg] == around);
                 for (_, operand) in inst.regs().filter(|(_, operand)| !operand.is_def()) {
                     let Some(reg) = operand.reg.virt() else { continue };
-                    let consumes = operand.role != Role::Use || operand.fixed.is_some() || inst.opcode == Opcode::PAIR;
+                    let consumes = operand.role != Role::Use || operand.fixed.is_some() || rebuilds;
                     *if consumes { &mut is_consumed[reg] } else { &mut is_read[reg] } = true;
                 }
-                }
+            }
         }
         is_read.iter().filter(|&(_, &read)| read).for_each(|(reg, _)| is_consumed[reg] = false);
         let (known, homes) = (SecondaryMap::new(), SecondaryMap::new());
@@ -78,7 +91,9 @@ impl<'a> Cleaner<'a> {
     fn resolve(&self, mut reg: Reg) -> Reg {
         while let Reg::Virt(virt, part) = reg {
             reg = match (self.known[virt], part) {
-                (Known::Same(same), Part::Whole) | (Known::Halves(same, _), Part::Low) | (Known::Halves(_, same), Part::High) => same,
+                (Known::Same(same), Part::Whole)
+                | (Known::Halves(same, _), Part::Low)
+                | (Known::Halves(_, same), Part::High) => same,
                 (Known::Same(Reg::Virt(same, _)), _) => Reg::Virt(same, part),
                 _ => break,
             };
@@ -117,7 +132,9 @@ impl<'a> Cleaner<'a> {
         let source = |index: usize| inst.operands.get(index).and_then(|operand| operand.reg());
         self.known[dest] = match (inst.opcode, source(1), source(2)) {
             (Opcode::COPY, Some(same @ Reg::Virt(..)), _) => Known::Same(same),
-            (Opcode::PAIR, Some(Reg::Virt(low, Part::Low)), Some(Reg::Virt(high, Part::High))) if low == high => Known::Same(low.into()),
+            (Opcode::PAIR, Some(Reg::Virt(low, Part::Low)), Some(Reg::Virt(high, Part::High))) if low == high => {
+                Known::Same(low.into())
+            }
             (Opcode::PAIR, Some(low @ Reg::Virt(..)), Some(high @ Reg::Virt(..))) => Known::Halves(low, high),
             _ => Known::Nothing,
         };
@@ -125,7 +142,9 @@ impl<'a> Cleaner<'a> {
             return false;
         }
         let is_constant = is_constant(info, inst);
-        let is_plain = inst.regs().all(|(index, operand)| operand.reg.virt().is_some() && operand.fixed.is_none() && operand.is_def() == (index == 0));
+        let is_plain = inst.regs().all(|(index, operand)| {
+            operand.reg.virt().is_some() && operand.fixed.is_none() && operand.is_def() == (index == 0)
+        });
         let is_movable = is_plain && is_pure(info, inst) && info.instr(inst.opcode).implicit_uses.is_empty();
         if if is_constant { self.is_consumed[dest] } else { !is_movable || inst.opcode == Opcode::UNDEF } {
             return true;
@@ -134,7 +153,9 @@ impl<'a> Cleaner<'a> {
         let is_scarce = self.context.target.holder(info.class(function.classes[dest]).bank).is_some();
         let home = self.outermost_place(function, block, inst, is_scarce);
         let key = (inst.opcode, SmallVec::from_slice(&inst.operands[1..]));
-        if let Some(&earlier) = self.available.get(&key).filter(|earlier| function.classes[earlier.reg] == function.classes[dest]) {
+        if let Some(&earlier) =
+            self.available.get(&key).filter(|earlier| function.classes[earlier.reg] == function.classes[dest])
+        {
             let is_near = self.time - earlier.time < NEAR;
             let serves = match is_constant || is_scarce {
                 true => earlier.block == home && (is_near || home != block),
@@ -163,8 +184,12 @@ impl<'a> Cleaner<'a> {
             let is_outside = |reg: VirtReg| self.homes[reg].is_some_and(|home| dominators.dominates(home, above));
             let runs_every_trip = function.cfg.latch(id).is_some_and(|latch| dominators.dominates(place, latch));
             // What an outer loop holds for its inner ones takes a register from each of them, and saves little.
-            let is_worthwhile = loops.is_innermost(id) && (runs_every_trip || !is_scarce) || runs_every_trip && !is_scarce && loops.children(id).len() == 1;
-            if !is_worthwhile || loops.loop_of(above) != loops.parent(id) || !inst.uses().filter_map(Reg::virt).all(is_outside) {
+            let is_worthwhile = loops.is_innermost(id) && (runs_every_trip || !is_scarce)
+                || runs_every_trip && !is_scarce && loops.children(id).len() == 1;
+            if !is_worthwhile
+                || loops.loop_of(above) != loops.parent(id)
+                || !inst.uses().filter_map(Reg::virt).all(is_outside)
+            {
                 break;
             }
             place = above;
