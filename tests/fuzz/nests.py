@@ -91,6 +91,8 @@ class Nest:
         self.depth = (c / "depth").pick([1, 1, 2, 2, 2, 3])
         # Most nests are regular, or few would be transformed.
         self.oddity = (c / "oddity").pick([0.0, 0.04, 0.04, 0.12, 0.3])
+        # The innermost body is written this many times, for neighbouring elements, as in code unrolled by hand.
+        self.group, self.lane = (c / "group").pick([1] * 20 + [2, 2, 2, 3, 4, 4, 8]), 0
         self.layouts = {array: self.layout(c / f"layout-{array}") for array in ARRAYS}
         self.loops: list[Loop] = []
         self.names = 0
@@ -111,15 +113,20 @@ class Nest:
             3: ["m*p p 1", "p 0 1", "0 1 m", "0 p 1", "m 1 0", "m 1 1", "0 0 1", "1 1 1", "m 1 m", "s 1 s"],
         }
         strides = ["2", "-1", "3", "4", "s", "0", "-2"]
-        return [c.pick(strides) if c.chance(0.08 + self.oddity) else x for x in c.pick(shapes[self.depth]).split()]
+        layout = [c.pick(strides) if c.chance(0.08 + self.oddity) else x for x in c.pick(shapes[self.depth]).split()]
+        return (
+            layout if self.group == 1 or c.chance(0.15) else [x if x == "0" else f"{self.group} * {x}" for x in layout]
+        )
 
-    def element(self, c: Choices, scope: Scope, array: str, is_store: bool = False) -> str:
+    def element(self, c: Choices, scope: Scope, array: str, is_store: bool = False, tap: str = "") -> str:
         coefficients = self.layout(c / "layout") if c.chance(self.oddity) else self.layouts[array]
         if is_store and 1 < len(scope.loops) + 1 <= self.depth:
             coefficients = ["m", "1"][-len(scope.loops) :]
         offset = "0"
         if c.chance(0.1 + self.oddity if is_store else 0.45):
             offset = c.pick(["1", "-1", "2", "-2", "3", "4", "-7", "8", "m", "-m", "n", "s"])
+        lane = self.lane ^ (self.group > 1 and c.chance(0.1))
+        offset += (f" + {lane}" if lane else "") + (f" + {tap}" if tap else "")
         loop = scope.loops[-1]
         pairs = [(factor, outer.counter) for factor, outer in zip(coefficients, scope.loops) if factor != "0"]
 
@@ -143,7 +150,24 @@ class Nest:
         array = "a" if c.chance(0.08 + self.oddity) else c.pick("bbbccd")
         return self.element(c, scope, array), self.types[array]
 
+    def taps(self, c: Choices, scope: Scope) -> list[str]:
+        """Neighbouring elements of one array, as a filter or a stencil reads them."""
+        array, rows = c.pick("bbbca"), c.pick([["0"], ["0"], ["0", "m"], ["-m", "0", "m"]])
+        columns = range(c.between(1 if len(rows) > 1 else 2, 3 if len(rows) > 1 else 5))
+        return [self.element(c / "tap", scope, array, tap=f"{row} + {column}") for row in rows for column in columns]
+
+    def window(self, c: Choices, scope: Scope) -> Value:
+        ctype = self.types[(c / "taps").pick("bbbca")]
+        total, *others = (values.typed(tap, ctype) for tap in self.taps(c / "taps", scope))
+        is_maximum = c.chance(0.15)
+        for tap in others:
+            weighted = values.arithmetic(tap, "*", values.constant(c.pick([1, 1, 2, 4, -1, -2, 3, 77])), widen=False)
+            total = values.extreme("max", total, tap) if is_maximum else values.arithmetic(total, "+", weighted, False)
+        return total
+
     def integer_leaf(self, c: Choices, scope: Scope) -> Value:
+        if c.chance(0.06 / self.group):
+            return self.window(c, scope)
         if c.chance(0.12):
             names = [Value(loop.counter, -MOST_SIZE, MOST_SIZE + 9) for loop in scope.loops]
             return c.pick([values.constant(c.pick(values.CONSTANTS)), Value("s", -MOST_SIZE, MOST_SIZE), *names])
@@ -159,6 +183,8 @@ class Nest:
         return values.integer(c, leaf, c.pick([1, 1, 2, 2, 3]))
 
     def real(self, c: Choices, scope: Scope) -> str:
+        if (c / "stencil").chance(0.15):
+            return f"(({' + '.join(self.taps(c / 'stencil', scope))}) * 0.125f)"
         return values.real(c, lambda node: self.operand(node, scope)[0], c.pick([1, 1, 2]))
 
     def condition(self, c: Choices, scope: Scope) -> str:
@@ -197,7 +223,7 @@ class Nest:
             value = self.integer(c / "value", scope)
         if role == "sum":
             # This bound keeps a signed sum from overflowing.
-            total = Value("", -4 * MOST_ITERATIONS * max(-value.low, value.high), 0)
+            total = Value("", -4 * self.group * MOST_ITERATIONS * max(-value.low, value.high), 0)
             unsigned = "uint64_t" if ctype == "int64_t" else "uint32_t"
             term = value.text if total.fits(ctype) else f"({unsigned}){value}"
             return f"{name} {c.pick(['+=', '+=', '-='])} {term};"
@@ -235,10 +261,15 @@ class Nest:
 
     def innermost_body(self, c: Choices, scope: Scope) -> list[str]:
         lines = self.extras(c / "before", scope)
-        if not scope.updated or (c / "stores").chance(0.2):
-            lines.append(self.guarded(c / "if", scope, self.store(c / "store", scope)))
-        for i, variable in enumerate(scope.updated):
-            lines.append(self.guarded(c / f"if{i}", scope, self.update(c / f"update{i}", scope, variable)))
+        for lane in range(self.group):
+            self.lane = lane
+            # The same choices give the same statements, unless this lane is an odd one.
+            same = c / f"lane{lane}" if lane and (c / f"odd{lane}").chance(0.15) else c
+            if not scope.updated or (c / "stores").chance(0.2):
+                lines.append(self.guarded(c / "if", scope, self.store(same / "store", scope)))
+            for i, variable in enumerate(scope.updated):
+                lines.append(self.guarded(c / f"if{i}", scope, self.update(same / f"update{i}", scope, variable)))
+        self.lane = 0
         return lines + self.extras(c / "after", scope)
 
     def outer_body(self, c: Choices, scope: Scope) -> list[str]:

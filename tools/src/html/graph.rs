@@ -31,6 +31,11 @@ fn column(cfg: &Cfg) -> Vec<Block> {
     blocks
 }
 
+fn shortened(name: &str) -> String {
+    let end = name.char_indices().nth(MOST_LABEL_CHARACTERS);
+    end.map_or_else(|| name.to_owned(), |(end, _)| format!("{}…", &name[..end]))
+}
+
 fn edge_path(from_row: usize, to_row: usize) -> String {
     let middle = |row: usize| row * ROW + ROW / 2;
     let (from, to, reach) = (middle(from_row), middle(to_row), (24 + 6 * from_row.abs_diff(to_row)).min(MARGIN));
@@ -93,7 +98,7 @@ pub(super) fn draw(body: &Body, module: &Module, numbered: &[Numbered]) -> Marku
                 g class={ "block " (classes.join(" ")) } {
                     title { (name) }
                     rect x=(MARGIN) y=(top) width=(BLOCK_WIDTH) height=(BLOCK_HEIGHT) rx="4" {}
-                    text x=(MARGIN + 8) y=(top + 18) { "%" (name.chars().take(MOST_LABEL_CHARACTERS).collect::<String>()) }
+                    text x=(MARGIN + 8) y=(top + 18) { "%" (shortened(&name)) }
                     text.roles x=(MARGIN + BLOCK_WIDTH - 8) y=(top + 18) { (described.join(", ")) }
                 }
                 @for &succ in cfg.succs(block) {

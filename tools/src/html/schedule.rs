@@ -19,7 +19,7 @@ pub(super) fn draw(role: &str, pipeline: &PipelineReport) -> Markup {
     html! {
         figure.schedule {
             figcaption {
-                "Kernel of the " (role) " loop. "
+                "Kernel of the " (role) " loop, II " (pipeline.initiation_interval) ". "
                 @for stage in 0..pipeline.stages { span.op style=(stage_colour(stage)) { "stage " (stage) } " " }
                 span.op.binding {
                     @if is_recurrence_bound { "on the binding recurrence" }
