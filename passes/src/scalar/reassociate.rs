@@ -2,6 +2,7 @@
 //!
 //! Invariant operands are combined before the loop. Where a value carried round the loop takes longer than the
 //! loop's other work, the operands that depend on it are combined last, so the rest leaves the recurrence.
+//! A chain that the back edge cuts in two is treated likewise.
 
 use super::dead_code::remove_dead_code;
 use cranelift_entity::SecondaryMap;
@@ -40,15 +41,19 @@ pub fn run(function: &mut Function, _: &Context) -> Result<(), Diagnostic> {
     for id in cfg.loops().iter() {
         let (&[block], Some(preheader)) = (cfg.loops().blocks(id), cfg.preheader(id)) else { continue };
         let uses = uses.get_or_insert_with(|| dfg.use_counts());
-        measure(dfg, block, cfg.pred_index(block, block), uses, &mut timings);
+        let back_edge = cfg.pred_index(block, block);
+        measure(dfg, block, back_edge, uses, &mut timings);
         let (insts, bound) = (dfg.insts(block).to_vec(), resource_bound(dfg, block));
         dfg.blocks[block].insts.clear();
         for value in insts {
             if family(dfg, value).is_some() && !timings[value].is_link {
-                changed |= reorder(dfg, value, [preheader, block], bound, &timings);
+                changed |= reorder(dfg, value, [preheader, block], bound, &timings)
+                    || reach_back(dfg, value, back_edge, bound, &timings).is_some();
             }
             dfg.blocks[block].insts.push(value);
         }
+        let values = &dfg.values;
+        dfg.blocks[block].insts.sort_by_key(|&value| values[value].op != Op::Phi);
     }
     if changed {
         remove_dead_code(dfg);
@@ -174,4 +179,40 @@ fn reorder(dfg: &mut Dfg, root: Value, [preheader, block]: [Block; 2], bound: i3
         }
     }
     true
+}
+
+/// With `carried = late ^ early` from the last trip, computes `carried ^ fresh` as `late ^ (early ^ fresh)`, as a
+/// table-driven checksum needs. Both halves get phis of their own.
+fn reach_back(dfg: &mut Dfg, root: Value, back_edge: usize, bound: i32, timings: &Timings) -> Option<()> {
+    let (Op::Binary(op @ (BinaryOp::Xor | BinaryOp::Add)), Some(block)) = (dfg[root].op, dfg.block_of(root)) else {
+        return None;
+    };
+    let timing = |value: Value| if dfg.block_of(value) == Some(block) { timings[value] } else { Timing::default() };
+    let is_carried = |&value: &Value| timing(value).depends_on & timings[root].feeds != 0;
+    let position = dfg[root].args.iter().position(is_carried)?;
+    let (carried, fresh) = (dfg[root].args[position], dfg[root].args[1 - position]);
+    let phi = if dfg[carried].op == Op::Cast(CastOp::Trunc) { dfg[carried].args[0] } else { carried };
+    if dfg[phi].op != Op::Phi || dfg.block_of(phi) != Some(block) || is_carried(&fresh) {
+        return None;
+    }
+    let (start, next) = (dfg[phi].args[1 - back_edge], dfg[phi].args[back_edge]);
+    let &[a, b] = &dfg[next].args[..] else { return None };
+    let (late, early) = if timing(a).ready > timing(b).ready { (a, b) } else { (b, a) };
+    let cycles = timing(next).ready;
+    let is_critical = timings[root].ready + timings[root].remaining >= cycles && cycles > bound + 1;
+    // The early half must be ready two operations sooner, and the late one must come after this operation.
+    let has_slack = timing(late).ready >= timing(early).ready + 2 && timing(late).ready > timings[root].ready;
+    if dfg[next].op != dfg[root].op || dfg.block_of(next) != Some(block) || !is_critical || !has_slack {
+        return None;
+    }
+    let (ty, narrow, zero) = (dfg.ty(phi), dfg.ty(root), dfg.int(dfg.ty(phi), 0));
+    let loc = dfg[root].loc;
+    let mut builder = Builder { loc, ..Builder::at_end(dfg, block) };
+    let [late, early] = [[start, late], [zero, early]].map(|[first, later]| {
+        let half = builder.emit(Op::Phi, ty, &if back_edge == 1 { [first, later] } else { [later, first] });
+        builder.cast(CastOp::Trunc, half, narrow)
+    });
+    let partial = builder.binary(op, early, fresh);
+    (dfg[root].args, dfg[root].flags) = ([late, partial][..].into(), Flags::empty());
+    Some(())
 }

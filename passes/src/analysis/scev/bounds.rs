@@ -94,10 +94,35 @@ impl<'a> Scev<'a, '_> {
                     let own = range.binary(BinaryOp::Sub, shift, Flags::empty());
                     let own = own.satisfying(predicate, self.range(other, &[]));
                     range = range.intersect(own.binary(BinaryOp::Add, shift, Flags::empty()));
+                } else if let Some(gap) = self.range_of_gap(expr, predicate, own, other) {
+                    range = range.intersect(gap);
                 }
             }
         }
         range
+    }
+
+    /// The range of an expression that is `high - low` plus a constant, given that `low predicate high`.
+    fn range_of_gap(
+        &mut self,
+        expr: Expr<'a>,
+        predicate: IntPredicate,
+        low: Expr<'a>,
+        high: Expr<'a>,
+    ) -> Option<Range> {
+        use IntPredicate::*;
+        let is_candidate = matches!(predicate, Ne | Slt | Sle | Ult | Ule)
+            && low.as_constant().is_none()
+            && high.as_constant().is_none();
+        if !is_candidate || low.bits() != expr.bits() || expr.terms().nth(1).is_none() {
+            return None;
+        }
+        let (shift, signed) = (i128::from(expr.distance_from(high - low)?), predicate.is_signed());
+        let widest = match predicate {
+            Ne => zero_extend(-1, expr.bits()).into(),
+            _ => self.range(high, &[]).interval(signed).1 - self.range(low, &[]).interval(signed).0,
+        };
+        Some(Range::wrapping((shift + i128::from(!predicate.holds(0, 0)), shift + widest), expr.bits()))
     }
 
     fn last_trip(&mut self, header: Block) -> u64 {

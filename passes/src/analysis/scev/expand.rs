@@ -152,7 +152,7 @@ impl<'a> Expander<'a> {
     /// Rounds down with one mask: `x - x % 8` is `x & -8`.
     fn emit_rounded(&mut self, function: &mut Function, block: Block, expr: Expr<'a>) -> Option<Value> {
         let is_recurrence = |id| as_recurrence(function, expr, id).is_some();
-        if self.loop_around(function, block).is_some_and(is_recurrence) {
+        if !self.forgets_bases && self.loop_around(function, block).is_some_and(is_recurrence) {
             return None;
         }
         let (rounded, unit, rest) = expr.as_rounded()?;
