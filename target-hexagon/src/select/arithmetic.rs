@@ -25,7 +25,9 @@ impl Selector<'_> {
             (SMin | SMax | UMin, _) => self.saturate(value),
             (And | Or | Xor, true) => self.logic_by_halves(kind, x, y),
             (And | Or | Xor, false) => self.combine_halfwords(kind, x, y).or_else(|| self.with_mask(kind, x, y)),
-            (Shl | LShr | AShr, _) => self.dfg.as_const(y).and_then(|amount| self.shift_by_constant(value, kind, x, amount)),
+            (Shl | LShr | AShr, _) => {
+                self.dfg.as_const(y).and_then(|amount| self.shift_by_constant(value, kind, x, amount))
+            }
             _ => None,
         };
         special.unwrap_or_else(|| self.by_rules(value, kind))
@@ -54,7 +56,7 @@ impl Selector<'_> {
         let bit = |bits: u32| bits.is_power_of_two().then(|| i64::from(bits.trailing_zeros()));
         Some(match (kind, bit(bits), bit(!bits), width) {
             (Xor, ..) if mask == -1 => self.emit(op::A2_subri, args![-1, x]),
-            _ if is_short || self.is_hot => return None,
+            _ if is_short || self.keeps_constants => return None,
             (Or, Some(bit), ..) => self.emit(op::S2_setbit_i, args![x, bit]),
             (Xor, Some(bit), ..) => self.emit(op::S2_togglebit_i, args![x, bit]),
             (And, _, Some(bit), _) => self.emit(op::S2_clrbit_i, args![x, bit]),
@@ -115,9 +117,13 @@ impl Selector<'_> {
             return Some(self.input(Arg::Number(0), class));
         }
         let inner = |kind| self.with_constant(x, kind).filter(|_| self.can_absorb(x));
-        if let Some((source, raised)) = inner(Shl).filter(|&(_, raised)| kind != Shl && (1..=amount).contains(&raised)) {
+        if let Some((source, raised)) = inner(Shl).filter(|&(_, raised)| kind != Shl && (1..=amount).contains(&raised))
+        {
             let opcodes = [[op::S2_extractu, op::S2_extractup], [op::S4_extract, op::S4_extractp]];
-            return Some(self.emit(opcodes[usize::from(kind == AShr)][usize::from(is_pair)], args![source, bits - amount, amount - raised]));
+            return Some(self.emit(
+                opcodes[usize::from(kind == AShr)][usize::from(is_pair)],
+                args![source, bits - amount, amount - raised],
+            ));
         }
         Some(match (kind, amount, is_pair) {
             (Shl, 32, true) => self.join([Arg::Number(0), Arg::Half(x, Part::Low)]),
@@ -152,7 +158,8 @@ impl Selector<'_> {
         let range = self.ranges.get(self.dfg, source);
         [(8, false), (8, true), (16, false), (16, true), (32, true)].into_iter().find_map(|(bits, signed)| {
             let (low, high) = if signed { (-1 << (bits - 1), !(-1 << (bits - 1))) } else { (0, !(-1 << bits)) };
-            let fits = least.map_or(range.least >= low, |least| least == low) && most.map_or(range.most <= high, |most| most == high);
+            let fits = least.map_or(range.least >= low, |least| least == low)
+                && most.map_or(range.most <= high, |most| most == high);
             fits.then_some((source, bits, signed))
         })
     }
@@ -169,8 +176,11 @@ impl Selector<'_> {
         if (bits, signed) == (width, true) {
             let sums = [(Add, op::A2_addh_l16_sat_ll, op::A2_addsat), (Sub, op::A2_subh_l16_sat_ll, op::A2_subsat)];
             for (kind, halfwords, words) in sums {
-                if let Some(operands) = self.operands_of(source, kind).filter(|all| all.iter().all(|&x| self.fits(x, width, true))) {
-                    let operands = operands.map(|x| Arg::Half(if width == 16 { self.low_bits(x, 16) } else { x }, Part::Low));
+                if let Some(operands) =
+                    self.operands_of(source, kind).filter(|all| all.iter().all(|&x| self.fits(x, width, true)))
+                {
+                    let operands =
+                        operands.map(|x| Arg::Half(if width == 16 { self.low_bits(x, 16) } else { x }, Part::Low));
                     return Some(self.emit(if width == 16 { halfwords } else { words }, &operands));
                 }
             }
@@ -184,7 +194,11 @@ impl Selector<'_> {
             _ => self.emit(op::A2_sat, args![source]),
         };
         let opcodes = [[op::A2_satub, op::A2_satb], [op::A2_satuh, op::A2_sath]];
-        Some(if bits == 32 { word } else { self.emit(opcodes[usize::from(bits == 16)][usize::from(signed)], args![word]) })
+        Some(if bits == 32 {
+            word
+        } else {
+            self.emit(opcodes[usize::from(bits == 16)][usize::from(signed)], args![word])
+        })
     }
 
     pub(super) fn unary(&mut self, kind: UnaryOp, x: Value) -> Reg {
@@ -217,7 +231,8 @@ impl Selector<'_> {
         let scale = Reg::from(self.new_reg(isa::class::PREDICATE));
         self.emit_into(op::F2_sfrecipa, &[scale], args![x, y]);
         let mut reciprocal = self.last().operands[0].reg().expect("it has a result");
-        let (numerator, denominator) = (self.emit(op::F2_sffixupn, args![x, y]), self.emit(op::F2_sffixupd, args![x, y]));
+        let (numerator, denominator) =
+            (self.emit(op::F2_sffixupn, args![x, y]), self.emit(op::F2_sffixupd, args![x, y]));
         let mut quotient = self.emit(op::A2_andir, args![numerator, i32::MIN]);
         let mut residue = numerator;
         for _ in 0..2 {

@@ -207,7 +207,7 @@ impl Selector<'_> {
         let opcode = match (inst.op, constant) {
             _ if inst.args.iter().any(absorbs) => return None,
             (Op::Binary(Add), Some(number)) if self.takes(op::A2_paddit, 3, number) => op::A2_addi,
-            (_, Some(_)) if !self.is_hot => return None,
+            (_, Some(_)) if !self.keeps_constants => return None,
             (Op::Binary(Add), _) => op::A2_add,
             (Op::Binary(Sub), _) => op::A2_sub,
             (Op::Binary(And), _) => op::A2_and,
@@ -227,6 +227,11 @@ impl Selector<'_> {
             (class::PREDICATE, Some(-1), _) => return self.combine_conditions(false, condition, if_false),
             (class::PREDICATE, _, Some(0)) => return self.combine_conditions(true, condition, if_true),
             _ => {}
+        }
+        if class == class::GENERAL
+            && let Some(reg) = self.load_or_keep(condition, if_true, if_false)
+        {
+            return reg;
         }
         let (predicate, sense) = self.condition(condition);
         let (set, clear) = if sense { (if_true, if_false) } else { (if_false, if_true) };
@@ -254,6 +259,23 @@ impl Selector<'_> {
                 self.emit_or_keep(pick(op::V6_vcmov, op::V6_vncmov), args![predicate, moved], kept)
             }
         }
+    }
+
+    /// Leaves a select to the load in one arm, if that runs under the same condition and the other arm is there first.
+    fn load_or_keep(&mut self, condition: Value, if_true: Value, if_false: Value) -> Option<Reg> {
+        let (root, sense) = self.unnegated(condition);
+        let (load, kept, _) =
+            [(if_true, if_false, sense), (if_false, if_true, !sense)].into_iter().find(|&(load, kept, sense)| {
+                let is_guarded = matches!(self.dfg[load].op, Op::LoadIf(_))
+                    && self.unnegated(self.dfg[load].args[1]) == (root, sense);
+                let is_earlier = self.dfg.block_of(kept) != Some(self.block) || self.dfg[kept].op == Op::Phi;
+                is_guarded
+                    && is_earlier
+                    && self.can_absorb(load)
+                    && (self.dfg[kept].op.is_constant() && !self.is_hot || self.dies(kept))
+            })?;
+        self.otherwise.insert(load, kept);
+        Some(self.reg(load))
     }
 
     fn choose_word(&mut self, predicate: Reg, set: Value, clear: Value) -> Reg {

@@ -4,11 +4,43 @@ use super::Selector;
 use super::emit::{Arg, args, fixed};
 use crate::abi::VECTOR_BYTES;
 use crate::isa::{self, class, op, reg};
+use hexweave_mir::cfg::Loop;
 use hexweave_mir::ir::{Global, GlobalKind, Linkage, Op, TlsModel, Value, Visibility};
 use hexweave_mir::machine::{Label, LabelTarget, MemoryRef, Opcode, Operand, Reg, Relocation, Role};
 use smallvec::SmallVec;
 
+/// A loop that needs more large constants than this would lose registers that its values need.
+const MOST_KEPT_CONSTANTS: usize = 10;
+
 impl Selector<'_> {
+    pub(super) fn has_room_for_constants(&mut self, id: Loop) -> bool {
+        *self.roomy_loops.entry(id).or_insert_with(|| {
+            let mut large = SmallVec::<[Value; MOST_KEPT_CONSTANTS]>::new();
+            for inst in self
+                .cfg
+                .loops()
+                .blocks(id)
+                .iter()
+                .flat_map(|&block| self.dfg.insts(block))
+                .map(|&value| &self.dfg[value])
+            {
+                let is_large = |&&arg: &&Value| match self.dfg[arg].op {
+                    Op::Const(number) => number.unsigned_abs() > 255,
+                    op => matches!(op, Op::GlobalAddress(_)),
+                };
+                for &arg in inst.args.iter().filter(is_large).filter(|_| inst.op != Op::Phi) {
+                    if !large.contains(&arg) {
+                        large.push(arg);
+                    }
+                }
+                if large.len() > MOST_KEPT_CONSTANTS || matches!(inst.op, Op::Call(_)) {
+                    return false;
+                }
+            }
+            true
+        })
+    }
+
     /// The bytes of a constant in its register, a predicate's lanes spread over `predicate_bits` bytes.
     fn constant_bytes(&self, value: Value, predicate_bits: u32) -> Option<SmallVec<[u8; 8]>> {
         let ty = self.dfg.ty(value);
@@ -56,7 +88,11 @@ impl Selector<'_> {
             _ => {
                 let bytes = self.constant_bytes(value, VECTOR_BYTES).unwrap_or_default();
                 let vectors: SmallVec<[Reg; 2]> = bytes.chunks(128).map(|bytes| self.vector_constant(bytes)).collect();
-                if let [low, high] = vectors[..] { self.pair([low, high]) } else { self.convert(vectors[0], class) }
+                if let [low, high] = vectors[..] {
+                    self.emit(op::V6_vcombine, args![high, low])
+                } else {
+                    self.convert(vectors[0], class)
+                }
             }
         }
     }
@@ -72,8 +108,8 @@ impl Selector<'_> {
         } else if isa::row(op::A4_combineii).fits(1, high) {
             self.emit(op::A4_combineii, args![high, low])
         } else {
-            let halves = [low, high].map(|half| self.word_constant(half));
-            self.pair(halves)
+            // Unlike a `PAIR`, which is a move, this is a value that leaves loops.
+            self.emit(op::A2_combinew, args![high, low])
         }
     }
 
@@ -104,8 +140,11 @@ impl Selector<'_> {
 
     /// The address of something that is linked together with this code.
     pub(super) fn local_address(&mut self, label: Label, offset: i32) -> Reg {
-        let (opcode, relocation) =
-            if self.target.pic { (op::C4_addipc, Relocation::PcRelative) } else { (op::A2_tfrsi, Relocation::Absolute) };
+        let (opcode, relocation) = if self.target.pic {
+            (op::C4_addipc, Relocation::PcRelative)
+        } else {
+            (op::A2_tfrsi, Relocation::Absolute)
+        };
         self.emit(opcode, args![Operand::Label { label, offset, relocation }])
     }
 
@@ -114,7 +153,10 @@ impl Selector<'_> {
     }
 
     pub(super) fn runtime_label(&mut self, name: &str) -> Label {
-        *self.runtime_labels.entry(name.into()).or_insert_with(|| self.out.labels.push(LabelTarget::Runtime(name.to_owned())))
+        *self
+            .runtime_labels
+            .entry(name.into())
+            .or_insert_with(|| self.out.labels.push(LabelTarget::Runtime(name.to_owned())))
     }
 
     pub(super) fn symbol(&mut self, global: Global, offset: i32, relocation: Relocation) -> Operand {
@@ -124,7 +166,9 @@ impl Selector<'_> {
     /// Whether a symbol is sure to be defined in the same executable or shared object.
     pub(super) fn is_local(&self, global: Global) -> bool {
         let data = &self.module.globals[global];
-        data.dso_local || data.visibility != Visibility::Default || matches!(data.linkage, Linkage::Internal | Linkage::Private)
+        data.dso_local
+            || data.visibility != Visibility::Default
+            || matches!(data.linkage, Linkage::Internal | Linkage::Private)
     }
 
     fn tls_model(&self, mut global: Global) -> Option<TlsModel> {
@@ -178,7 +222,8 @@ impl Selector<'_> {
         } else {
             let (table, entry) = (self.offset_table(), self.symbol(global, 0, Relocation::GeneralDynamicGot));
             let argument = fixed(self.emit(op::A2_addi, args![table, entry]), Role::Use, reg::r(0));
-            let (resolver, address) = (self.symbol(global, 0, Relocation::GeneralDynamicPlt), self.new_reg(class::GENERAL));
+            let (resolver, address) =
+                (self.symbol(global, 0, Relocation::GeneralDynamicPlt), self.new_reg(class::GENERAL));
             self.push(op::J2_call, &[resolver, argument, fixed(address, Role::Def, reg::r(0))]);
             return address.into();
         };

@@ -44,6 +44,11 @@ pub(super) fn fixed(reg: impl Into<Reg>, role: Role, place: PhysReg) -> Operand 
     Operand::Reg(RegOperand { reg: reg.into(), role, fixed: Some(place) })
 }
 
+/// What the result of a predicated instruction is when it does not run.
+pub(super) fn kept_operand(reg: Reg) -> Operand {
+    Operand::Reg(RegOperand { reg, role: Role::Tied(0), fixed: None })
+}
+
 /// The class of the virtual register that an operand of this class takes.
 fn allocatable(class: RegClass) -> RegClass {
     match class {
@@ -60,7 +65,8 @@ impl crate::Hexagon {
             None if row.is_hvx() => Some("HVX: use -mhvx".to_owned()),
             Some(version) if row.is_hvx() => (!row.exists_in(version)).then(|| format!("HVX v{}", row.since)),
             _ if row.is(Flags::AUDIO) && !self.audio => Some("the audio extension".to_owned()),
-            _ => (!row.exists_in(self.version)).then(|| format!("hexagonv{} to hexagonv{}", row.since, row.until.min(79))),
+            _ => (!row.exists_in(self.version))
+                .then(|| format!("hexagonv{} to hexagonv{}", row.since, row.until.min(79))),
         }
     }
 }
@@ -127,7 +133,11 @@ impl Selector<'_> {
                 (OperandKind::Imm(_), _) => {
                     let number = self.number(arg).filter(|&number| row.accepts(index, number));
                     if number.is_none() {
-                        self.refuse(format!("operand {} of `{}` must be a constant in range", index + 1 - def_count, row.name()));
+                        self.refuse(format!(
+                            "operand {} of `{}` must be a constant in range",
+                            index + 1 - def_count,
+                            row.name()
+                        ));
                     }
                     operands.push(Operand::Imm(number.unwrap_or(0) as i32));
                     continue;
@@ -143,7 +153,7 @@ impl Selector<'_> {
     /// Emits a predicated instruction whose result is `otherwise` when it does not run.
     pub(super) fn emit_or_keep(&mut self, opcode: Opcode, args: &[Arg], otherwise: Reg) -> Reg {
         let result = self.emit(opcode, args);
-        self.last().operands.push(Operand::Reg(RegOperand { reg: otherwise, role: Role::Tied(0), fixed: None }));
+        self.last().operands.push(kept_operand(otherwise));
         result
     }
 

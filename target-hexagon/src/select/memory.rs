@@ -2,7 +2,7 @@
 
 use super::Selector;
 use super::addresses::{Planned, Step, as_offset, offset_unit};
-use super::emit::{Arg, args, def_count};
+use super::emit::{Arg, args, def_count, kept_operand};
 use crate::abi::VECTOR_BYTES;
 use crate::isa::{self, AddressMode, class, op};
 use hexweave_mir::ir::BinaryOp::{Add, And, Or, Shl, Sub};
@@ -100,7 +100,7 @@ impl Selector<'_> {
         if let Some(&slot) = self.slots.get(&base).filter(|_| !row.is_hvx()) {
             return Address::Slot(slot, offset);
         }
-        if let Some(global) = self.as_absolute(base).filter(|_| has(AddressMode::Absolute) && !self.is_hot) {
+        if let Some(global) = self.as_absolute(base).filter(|_| has(AddressMode::Absolute) && !self.keeps_constants) {
             return Address::Absolute(global, offset);
         }
         // A sum from outside the loop is there already, and takes one register instead of two.
@@ -113,7 +113,8 @@ impl Selector<'_> {
             let (start, more) = as_offset(self.dfg, table).unwrap_or((table, 0));
             match self.as_absolute(start) {
                 Some(global)
-                    if has(AddressMode::LongOffset) && (!self.is_hot || offset != 0 && self.can_absorb(base)) =>
+                    if has(AddressMode::LongOffset)
+                        && (!self.keeps_constants || offset != 0 && self.can_absorb(base)) =>
                 {
                     return Address::LongOffset(global, offset.wrapping_add(more), index, shift);
                 }
@@ -134,6 +135,19 @@ impl Selector<'_> {
         let row = isa::row(opcode);
         let unit = offset_unit(row.bytes.into());
         let mut stepped = None;
+        // An aligned vector access ignores the low bits of its address.
+        let is_aligned_vector = row.is_hvx() && !row.syntax().contains("vmemu");
+        let address = match address {
+            Address::Offset(base, offset)
+                if is_aligned_vector
+                    && let Some((unaligned, -128)) = self.with_constant(base, And)
+                    && self.regs[base].is_none()
+                    && self.dfg.block_of(base) == Some(self.block) =>
+            {
+                Address::Offset(unaligned, offset)
+            }
+            address => address,
+        };
         let (mode, address) = match address {
             Address::Offset(base, offset) if self.reaches(opcode, offset) => {
                 (None, smallvec![base.into(), (offset / unit).into()])
@@ -226,7 +240,10 @@ impl Selector<'_> {
             let (opcode, predicate) = self.guarded(opcode, guard);
             (self.form(opcode, self.address(value, opcode)), predicate)
         };
-        self.emit_access(access, form, predicate, None).expect("a load has a result")
+        let kept = self.otherwise.get(&value).copied().map(|kept| self.reg(kept));
+        let result = self.emit_access(access, form, predicate, None).expect("a load has a result");
+        self.last().operands.extend(kept.map(kept_operand));
+        result
     }
 
     /// Loads four bytes into the halfwords of a pair, if that is all that a load's only user does.

@@ -30,7 +30,7 @@ use addresses::Increments;
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use emit::args;
-use hexweave_mir::cfg::{Block, Cfg};
+use hexweave_mir::cfg::{Block, Cfg, Loop};
 use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::{BinaryOp, Dfg, Function, Global, Loc, Module, Op, Signature, Type, Value};
@@ -64,6 +64,7 @@ struct Selector<'a> {
     labels: FxHashMap<Global, Label>,
     runtime_labels: FxHashMap<Box<str>, Label>,
     pool: FxHashMap<Box<[u8]>, Label>,
+    roomy_loops: FxHashMap<Loop, bool>,
     modifiers: FxHashMap<(Block, Value), Reg>,
     /// Where `va_start` points: the saved registers, if any, and the stack arguments.
     unnamed: Option<stack::Unnamed>,
@@ -78,6 +79,10 @@ struct Selector<'a> {
     loc: Loc,
     /// The block is in an innermost loop that is compiled for speed.
     is_hot: bool,
+    /// The loop also has registers to spare for its constants, which then need no extenders.
+    keeps_constants: bool,
+    /// The guarded loads that leave this value in their register when they do not run.
+    otherwise: FxHashMap<Value, Value>,
     /// How many more pairs of simple operations may merge into one for slots 2 and 3, before those slots bind.
     spare_wide_slots: i32,
     /// About how far above the stack pointer the slots end.
@@ -115,6 +120,7 @@ pub fn run(target: &Hexagon, function: &mut Function, context: &Context) -> Resu
         labels: FxHashMap::default(),
         runtime_labels: FxHashMap::default(),
         pool: FxHashMap::default(),
+        roomy_loops: FxHashMap::default(),
         modifiers: FxHashMap::default(),
         unnamed: None,
         tails: SecondaryMap::new(),
@@ -124,6 +130,8 @@ pub fn run(target: &Hexagon, function: &mut Function, context: &Context) -> Resu
         position: 0,
         loc: function.loc,
         is_hot: false,
+        keeps_constants: false,
+        otherwise: FxHashMap::default(),
         spare_wide_slots: 0,
         frame_estimate: 0,
         stack_align: abi::STACK_ALIGN,
@@ -245,6 +253,7 @@ impl Selector<'_> {
         let (insts, loops) = (self.dfg.insts(block), self.cfg.loops());
         self.block = block;
         self.is_hot = self.level == OptLevel::Speed && loops.loop_of(block).is_some_and(|id| loops.is_innermost(id));
+        self.keeps_constants = self.is_hot && loops.loop_of(block).is_some_and(|id| self.has_room_for_constants(id));
         self.spare_wide_slots = if self.is_hot { self.count_spare_wide_slots(insts) } else { i32::MAX };
         let phis = self.out.blocks[block].phis.len();
         let mut reversed = Vec::with_capacity(insts.len());
@@ -303,6 +312,11 @@ impl Selector<'_> {
     fn compute(&mut self, value: Value) -> Reg {
         let inst = &self.dfg[value];
         match inst.op {
+            Op::Machine(Opcode::PAIR)
+                if let [Some(low), Some(high)] = [0, 1].map(|half| self.number(inst.args[half].into())) =>
+            {
+                self.pair_constant(high << 32 | low & 0xffff_ffff)
+            }
             Op::Machine(Opcode::PAIR) => {
                 let halves = [inst.args[0], inst.args[1]].map(|half| self.reg(half));
                 self.pair(halves)

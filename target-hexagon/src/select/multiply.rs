@@ -60,7 +60,8 @@ impl Selector<'_> {
     fn as_halfword_product(&self, factors: [Value; 2], is_pair: bool) -> Option<(Family, [Arg; 2])> {
         [true, false].into_iter().find_map(|signed| {
             let mut halfwords = [self.as_halfword(factors[0], signed)?, self.as_halfword(factors[1], signed)?];
-            let saves = (0..2).any(|index| halfwords[index].0 != self.unextended(factors[index]).unwrap_or(factors[index]));
+            let saves =
+                (0..2).any(|index| halfwords[index].0 != self.unextended(factors[index]).unwrap_or(factors[index]));
             halfwords.sort_by_key(|halfword| !halfword.1);
             let uppers = halfwords.iter().filter(|halfword| halfword.1).count();
             let family = HALFWORD_PRODUCTS[usize::from(is_pair)][usize::from(signed)][uppers];
@@ -95,13 +96,16 @@ impl Selector<'_> {
             return Some(halfwords.unwrap_or(words));
         }
         let factors = self.operands_of(value, Mul)?;
-        Some(self.as_halfword_product(factors, false).unwrap_or(([M2_mpyi, M2_maci, M2_mnaci], factors.map(Arg::Value))))
+        Some(
+            self.as_halfword_product(factors, false).unwrap_or(([M2_mpyi, M2_maci, M2_mnaci], factors.map(Arg::Value))),
+        )
     }
 
     /// A constant factor of a word that the multiplier should take as an immediate.
     fn immediate_factor(&self, product: Value, opcode: Opcode) -> Option<i64> {
-        let (_, factor) = self.with_constant(product, Mul).filter(|_| opcode == M2_mpyi || !self.is_hot && !self.is_pair(product))?;
-        (factor.abs() < 256 || !self.is_hot).then_some(factor)
+        let (_, factor) =
+            self.with_constant(product, Mul).filter(|_| opcode == M2_mpyi || !self.is_hot && !self.is_pair(product))?;
+        (factor.abs() < 256 || !self.keeps_constants).then_some(factor)
     }
 
     pub(super) fn multiply(&mut self, value: Value) -> Reg {
@@ -112,7 +116,9 @@ impl Selector<'_> {
         }
         let Some((family, factors)) = self.as_product(value) else { return self.multiply_pairs(x, y) };
         match self.immediate_factor(value, family[0]) {
-            Some(factor @ (3 | 5 | 9 | 17 | 33 | 65 | 129)) => self.emit(S2_addasl_rrri, args![x, x, i64::from(factor.ilog2())]),
+            Some(factor @ (3 | 5 | 9 | 17 | 33 | 65 | 129)) => {
+                self.emit(S2_addasl_rrri, args![x, x, i64::from(factor.ilog2())])
+            }
             Some(factor @ -255..0) => self.emit(M2_mpysin, args![x, -factor]),
             Some(factor) => self.emit(M2_mpysip, args![x, factor]),
             None => self.emit(family[0], &factors),
@@ -158,9 +164,13 @@ impl Selector<'_> {
                 let opcode = if subtract == (factor < 0) { M2_macsip } else { M2_macsin };
                 self.emit(opcode, args![sum, x, factor.abs()])
             }
-            Some(factor) if !subtract && self.takes(M4_mpyri_addr, 3, factor) => self.emit(M4_mpyri_addr, args![sum, x, factor]),
+            Some(factor) if !subtract && self.takes(M4_mpyri_addr, 3, factor) => {
+                self.emit(M4_mpyri_addr, args![sum, x, factor])
+            }
             Some(_) => return None,
-            None if self.has(opcode) && (dies || self.is_pair(product)) => self.emit(opcode, &[sum.into(), factors[0], factors[1]]),
+            None if self.has(opcode) && (dies || self.is_pair(product)) => {
+                self.emit(opcode, &[sum.into(), factors[0], factors[1]])
+            }
             None if opcode != M2_maci => return None,
             None => {
                 let y = self.dfg[product].args[1];

@@ -7,10 +7,10 @@ use super::Selector;
 use super::emit::{Arg, def_count};
 use crate::isa::op::*;
 use crate::isa::{self, INFO, Kind};
+use Pattern::{Is, Of};
 use hexweave_mir::ir::BinaryOp::{self, *};
 use hexweave_mir::ir::{Op, Value};
 use hexweave_mir::machine::{Opcode, OperandKind, Reg};
-use Pattern::{Is, Of};
 
 #[derive(Clone, Copy)]
 enum Pattern {
@@ -127,7 +127,9 @@ fn rules_for(kind: BinaryOp, is_pair: bool) -> &'static [&'static [Rule]] {
             &[&[([A, Is(16)], A2_aslh), ([A, B], S2_asl_i_r), ([A, B], S4_lsli), ([A, B], S2_asl_r_r)]],
             plain!(S2_asl_i_p, S2_asl_r_p),
         ],
-        AShr => [&[&[([A, Is(16)], A2_asrh), ([A, B], S2_asr_i_r), ([A, B], S2_asr_r_r)]], plain!(S2_asr_i_p, S2_asr_r_p)],
+        AShr => {
+            [&[&[([A, Is(16)], A2_asrh), ([A, B], S2_asr_i_r), ([A, B], S2_asr_r_r)]], plain!(S2_asr_i_p, S2_asr_r_p)]
+        }
         LShr => [plain!(S2_lsr_i_r, S2_lsr_r_r), plain!(S2_lsr_i_p, S2_lsr_r_p)],
         SMin => [plain!(A2_min), plain!(A2_minp)],
         SMax => [plain!(A2_max), plain!(A2_maxp)],
@@ -155,7 +157,11 @@ impl Selector<'_> {
             }
             // Two operations that any slot can run are not always worth one of the two wide slots.
             let is_simple = |pattern: &Pattern| matches!(pattern, Of(Add | Sub | And | Or | Xor, _));
-            if !is_pair && isa::row(*opcode).kind == Kind::Xtype && patterns.iter().any(is_simple) && !self.take_wide_slot() {
+            if !is_pair
+                && isa::row(*opcode).kind == Kind::Xtype
+                && patterns.iter().any(is_simple)
+                && !self.take_wide_slot()
+            {
                 continue;
             }
             return self.emit(*opcode, &inputs[..INFO.instr(*opcode).operands.len() - def_count(*opcode)]);
@@ -163,9 +169,17 @@ impl Selector<'_> {
         self.refuse("this arithmetic is not supported")
     }
 
-    fn matches_both(&self, kind: BinaryOp, patterns: &[Pattern; 2], operands: &[Value], opcode: Opcode, inputs: &mut [Arg; 3]) -> bool {
+    fn matches_both(
+        &self,
+        kind: BinaryOp,
+        patterns: &[Pattern; 2],
+        operands: &[Value],
+        opcode: Opcode,
+        inputs: &mut [Arg; 3],
+    ) -> bool {
         let mut matches = |first, second| {
-            self.matches(patterns[0], operands[first], opcode, inputs) && self.matches(patterns[1], operands[second], opcode, inputs)
+            self.matches(patterns[0], operands[first], opcode, inputs)
+                && self.matches(patterns[1], operands[second], opcode, inputs)
         };
         matches(0, 1) || kind.is_commutative() && matches(1, 0)
     }
@@ -175,12 +189,16 @@ impl Selector<'_> {
             Is(number) => self.dfg.as_const(value) == Some(number),
             Of(kind, patterns) => {
                 let inst = &self.dfg[value];
-                inst.op == Op::Binary(kind) && self.can_absorb(value) && self.matches_both(kind, patterns, &inst.args, opcode, inputs)
+                inst.op == Op::Binary(kind)
+                    && self.can_absorb(value)
+                    && self.matches_both(kind, patterns, &inst.args, opcode, inputs)
             }
             Pattern::Input(index) => {
                 inputs[index] = Arg::Value(value);
                 match INFO.instr(opcode).operands[index + 1].kind {
-                    OperandKind::Imm(_) => self.dfg.as_const(value).is_some_and(|number| self.takes(opcode, index + 1, number)),
+                    OperandKind::Imm(_) => {
+                        self.dfg.as_const(value).is_some_and(|number| self.takes(opcode, index + 1, number))
+                    }
                     OperandKind::Tied(..) => self.dies(value),
                     OperandKind::Use(isa::class::GENERAL) => {
                         // A pair is the amount of a shift here.
@@ -196,7 +214,7 @@ impl Selector<'_> {
     /// Whether a number should be this immediate. In a hot loop a register is cheaper than an extender's word.
     pub(super) fn takes(&self, opcode: Opcode, operand: usize, number: i64) -> bool {
         let row = isa::row(opcode);
-        if self.is_hot { row.fits(operand, number) } else { row.accepts(operand, number) }
+        if self.keeps_constants { row.fits(operand, number) } else { row.accepts(operand, number) }
     }
 
     /// Half of a packet's slots are wide. A merge takes one of them and shortens the loop by a quarter of a packet.
@@ -206,7 +224,11 @@ impl Selector<'_> {
             let inst = &self.dfg[value];
             let is_wide = match inst.op {
                 Op::Phi | Op::Jump | Op::Branch | Op::Cast(_) | Op::ExtractLane | Op::Machine(Opcode::PAIR) => continue,
-                Op::Binary(Add | Sub) if inst.ty.is_ptr() || inst.args.iter().any(|&arg| self.operands_of(arg, Mul).is_some()) => continue,
+                Op::Binary(Add | Sub)
+                    if inst.ty.is_ptr() || inst.args.iter().any(|&arg| self.operands_of(arg, Mul).is_some()) =>
+                {
+                    continue;
+                }
                 Op::Binary(Add | Sub | And | Or | Xor) => self.is_pair(value),
                 Op::Binary(_) | Op::Unary(_) | Op::Fma | Op::FCmp(_) => true,
                 Op::Machine(opcode) => isa::row(opcode).slots == 0b1100,

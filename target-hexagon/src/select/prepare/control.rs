@@ -5,7 +5,7 @@
 use super::BuildHexagon;
 use hexweave_mir::cfg::Block;
 use hexweave_mir::context::OptLevel;
-use hexweave_mir::ir::{Args, BinaryOp, Builder, Function, IntPredicate, Loc, Op, SwitchCases, Type, Value};
+use hexweave_mir::ir::{Args, BinaryOp, Builder, Dfg, Function, IntPredicate, Loc, Op, SwitchCases, Type, Value};
 
 /// Fewer runs of cases than this are cheaper to compare than to look up.
 const LEAST_TABLE_RUNS: usize = 5;
@@ -16,6 +16,10 @@ const MOST_LINEAR_RUNS: usize = 3;
 
 pub(super) fn run(function: &mut Function, level: OptLevel) {
     let mut duplicated = false;
+    let joined = if level == OptLevel::None { Vec::new() } else { joined_conditions(function) };
+    for block in joined {
+        split_branch(function, block);
+    }
     for block in function.cfg.all_blocks() {
         let Some(&last) = function.dfg.insts(block).last() else { continue };
         match function.dfg[last].op {
@@ -40,6 +44,49 @@ pub(super) fn run(function: &mut Function, level: OptLevel) {
             }
         }
     }
+}
+
+/// The blocks whose branch alone combines two compares. Each compare can share a packet with a jump of its own, but
+/// not with their combination. A block that ends a loop, or may be all of one, is left whole for the loop passes.
+fn joined_conditions(function: &Function) -> Vec<Block> {
+    let (dfg, cfg, uses) = (&function.dfg, &function.cfg, std::cell::LazyCell::new(|| function.dfg.use_counts()));
+    let is_joined = |&block: &Block| {
+        let &[.., condition, branch] = dfg.insts(block) else { return false };
+        let is_own = |&value: &Value| {
+            matches!(dfg[value].op, Op::ICmp(_)) && dfg.block_of(value) == Some(block) && uses[value] == 1
+        };
+        dfg[branch].op == Op::Branch
+            && dfg[branch].args[0] == condition
+            && as_connective(dfg, condition).is_some_and(|(_, compares)| compares.iter().all(is_own))
+            && uses[condition] == 1
+            && cfg
+                .succs(block)
+                .iter()
+                .all(|&succ| !cfg.dominators().dominates(succ, block) && cfg.preds(succ).len() < 32)
+    };
+    cfg.blocks().iter().copied().filter(is_joined).collect()
+}
+
+/// Whether a condition needs both of its operands to hold or just one, and those operands.
+fn as_connective(dfg: &Dfg, condition: Value) -> Option<(bool, [Value; 2])> {
+    match (dfg[condition].op, &dfg[condition].args[..]) {
+        (Op::Binary(kind @ (BinaryOp::And | BinaryOp::Or)), &[x, y]) => Some((kind == BinaryOp::And, [x, y])),
+        (Op::Select, &[x, y, no]) if dfg.as_const(no) == Some(0) => Some((true, [x, y])),
+        (Op::Select, &[x, yes, y]) if dfg.as_const(yes) == Some(-1) => Some((false, [x, y])),
+        _ => None,
+    }
+}
+
+fn split_branch(function: &mut Function, block: Block) {
+    let branch = function.dfg.terminator(block);
+    let (both, [first, second]) = as_connective(&function.dfg, function.dfg[branch].args[0]).expect("it was checked");
+    let rest = function.split_block(block, function.dfg.insts(block).len() - 1);
+    function.dfg[branch].args[0] = second;
+    let decided = function.cfg.succs(rest)[usize::from(both)];
+    let args: Args = function.dfg.phis(decided).iter().map(|&phi| function.incoming(phi, rest)).collect();
+    let [if_true, if_false] = if both { [rest, decided] } else { [decided, rest] };
+    function.branch(block, first, if_true, if_false);
+    function.push_phi_args(decided, &args);
 }
 
 fn duplicate_return(function: &mut Function, block: Block) -> bool {
@@ -135,7 +182,8 @@ fn lower_switch(function: &mut Function, block: Block, cases: &SwitchCases) {
         }
     }
     let default = cases.default as usize;
-    let default_is_unreachable = matches!(function.dfg.insts(succs[default]), &[only] if function.dfg[only].op == Op::Unreachable);
+    let default_is_unreachable =
+        matches!(function.dfg.insts(succs[default]), &[only] if function.dfg[only].op == Op::Unreachable);
     Switch { function, value, loc: switch.loc, targets, default, default_is_unreachable }.dispatch(block, &runs);
 }
 

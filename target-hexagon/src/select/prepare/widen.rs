@@ -88,7 +88,9 @@ impl Widener<'_> {
                     Op::Cast(CastOp::ZExt) if !inst.flags.contains(Flags::NON_NEGATIVE) => -1,
                     Op::ICmp(predicate) => i32::from(predicate.is_signed()),
                     Op::Phi | Op::Select | Op::Binary(Add | Sub | And | Or | Xor) => self.votes[value].signum(),
-                    Op::Call(call) => dfg.calls[call].signature.params.get(index).map_or(0, |param| of(param.extension)),
+                    Op::Call(call) => {
+                        dfg.calls[call].signature.params.get(index).map_or(0, |param| of(param.extension))
+                    }
                     Op::Return => of(signature.result.extension),
                     _ => 0,
                 };
@@ -142,13 +144,17 @@ impl Widener<'_> {
         match inst.op {
             Op::Undef => self.dfg.int(Type::I32, 0),
             Op::Const(number) => {
-                let extended = if signed { hexweave_mir::ir::sign_extend(number, bits) } else { zero_extend(number, bits) as i64 };
+                let extended =
+                    if signed { hexweave_mir::ir::sign_extend(number, bits) } else { zero_extend(number, bits) as i64 };
                 self.dfg.int(Type::I32, extended)
             }
             _ if self.is_extended(narrow, signed) => word,
-            Op::Binary(LShr | AShr) if self.dfg.as_const(inst.args[1]) == Some(i64::from(32 - bits)) => {
-                self.derive(word, Op::Binary(if signed { AShr } else { LShr }), inst.args[0], Some(i64::from(32 - bits)))
-            }
+            Op::Binary(LShr | AShr) if self.dfg.as_const(inst.args[1]) == Some(i64::from(32 - bits)) => self.derive(
+                word,
+                Op::Binary(if signed { AShr } else { LShr }),
+                inst.args[0],
+                Some(i64::from(32 - bits)),
+            ),
             _ if !signed => self.derive(word, Op::Binary(And), word, Some((1 << bits) - 1)),
             _ if bits == 8 => self.derive(word, Op::Machine(op::A2_sxtb), word, None),
             _ => self.derive(word, Op::Machine(op::A2_sxth), word, None),
@@ -216,7 +222,8 @@ impl Widener<'_> {
                 }
             }
             Op::Cast(kind @ (CastOp::SExt | CastOp::ZExt)) if is_narrow(from) => {
-                let signed = kind == CastOp::SExt || flags.contains(Flags::NON_NEGATIVE) && self.is_extended(first, true);
+                let signed =
+                    kind == CastOp::SExt || flags.contains(Flags::NON_NEGATIVE) && self.is_extended(first, true);
                 let word = self.extend(first, signed);
                 if ty.bits() <= 32 {
                     self.promises[value] = if kind == CastOp::SExt { Flags::NSW } else { Flags::NSW | Flags::NUW };
@@ -270,6 +277,18 @@ impl Widener<'_> {
 
     /// Equality and unsigned order hold under either extension.
     fn extend_compared(&mut self, compare: Value, predicate: IntPredicate) {
+        let (x, number) = (self.dfg[compare].args[0], self.dfg.as_const(self.dfg[compare].args[1]));
+        let sign_test = match (predicate, number) {
+            (IntPredicate::Slt, Some(0)) => Some(IntPredicate::Ne),
+            (IntPredicate::Sgt, Some(-1)) => Some(IntPredicate::Eq),
+            _ => None,
+        };
+        if let Some(predicate) = sign_test.filter(|_| !self.is_free(x, true)) {
+            let (word, sign) = (self.dfg.resolve(x), 1 << (self.dfg.ty(x).bits() - 1));
+            let args = [self.derive(word, Op::Binary(And), word, Some(sign)), self.dfg.int(Type::I32, 0)];
+            (self.dfg[compare].op, self.dfg[compare].args) = (Op::ICmp(predicate), args[..].into());
+            return;
+        }
         let cost = |signed| self.dfg[compare].args.iter().filter(|&&arg| !self.is_free(arg, signed)).count();
         let signed = predicate.is_signed() || cost(true) < cost(false);
         self.extend_arg(compare, 0, signed);
@@ -292,7 +311,8 @@ impl Widener<'_> {
             }
             None => {
                 let args = [index, self.dfg.int(Type::I32, factor)];
-                let scaled = self.dfg.create(block, Inst { loc: self.dfg[step].loc, ..Inst::new(op, Type::I32, &args) });
+                let scaled =
+                    self.dfg.create(block, Inst { loc: self.dfg[step].loc, ..Inst::new(op, Type::I32, &args) });
                 before.push(scaled);
                 scaled
             }
@@ -312,7 +332,9 @@ impl Widener<'_> {
             let inner = &self.dfg[source];
             match (kind, self.dfg.as_const(self.dfg[value].args[1])) {
                 (Add | Or | Xor | Shl | LShr | AShr, Some(0)) => return self.dfg.replace(value, source),
-                (And, Some(mask @ 1..)) if mask & mask.wrapping_add(1) == 0 && self.range(source).fits(mask.count_ones(), false) => {
+                (And, Some(mask @ 1..))
+                    if mask & mask.wrapping_add(1) == 0 && self.range(source).fits(mask.count_ones(), false) =>
+                {
                     return self.dfg.replace(value, source);
                 }
                 (AShr, Some(amount @ (16 | 24)))
