@@ -62,6 +62,15 @@ fn the_code_is_hexweaves_own() {
 }
 
 #[test]
+fn the_runtime_follows_the_system_and_the_processor() {
+    let scratch = project();
+    let flags = ["cc", "--target=hexagon-unknown-elf", "-mv62", "-DLAST=6", "sum.c", "main.c"];
+    run(hexweave().args(flags).current_dir(scratch.folder()));
+    assert_eq!(run(Command::new("qemu-hexagon").arg(scratch.path("a.out"))), "9\n");
+    assert!(run(Command::new("llvm-readelf-22").arg("-h").arg(scratch.path("a.out"))).contains("0x62"));
+}
+
+#[test]
 fn a_shared_object_links() {
     let scratch = project();
     run(hexweave()

@@ -101,3 +101,25 @@ fn cycles_are_the_judges() {
         assert_eq!(profile["faults"], Value::Array(Vec::new()));
     }
 }
+
+#[test]
+fn an_old_clang_with_typed_pointers_serves_as_the_front_end() {
+    let sources = ["examples/fir_main.c", "examples/fir.c"].map(project_path);
+    let printed = run(hexweave().env("HEXWEAVE_CLANG", "clang-14").args(["run", "--compare"]).args(sources));
+    assert_eq!(printed, "energy 638922407936, mean 155986916.00\n");
+}
+
+#[test]
+fn a_sysroot_replaces_the_runtime() {
+    let scratch = Scratch::new();
+    ["usr/include", "usr/lib"].iter().for_each(|folder| fs::create_dir_all(scratch.path(folder)).unwrap());
+    scratch.write("usr/include/stdio.h", "int puts(const char *);\n#define ANSWER 80\n");
+    let library = scratch.clang_object("puts", "int puts(const char *text) { return *text - '0'; }", &[]);
+    run(Command::new("llvm-ar-22").arg("rc").arg(scratch.path("usr/lib/libc.a")).arg(library));
+    let start = r#"int main(void);
+        void _start(void) { register int r0 __asm__("r0") = main(), r6 __asm__("r6") = 93; __asm__("trap0(#1)" :: "r"(r0), "r"(r6)); }"#;
+    scratch.clang_object("usr/lib/crt1", start, &["-O1"]);
+    let source = scratch.write("main.c", "#include <stdio.h>\nint main(void) { return ANSWER / puts(\"2\"); }");
+    let ended = hexweave().args(["run", "--sysroot"]).arg(scratch.folder()).arg(source).output().unwrap();
+    assert_eq!(ended.status.code(), Some(40), "{}", String::from_utf8_lossy(&ended.stderr));
+}

@@ -24,7 +24,7 @@ const THREAD_STACK_BYTES: usize = 8 << 20;
 /// Compiles LLVM IR or machine IR to assembly text or an ELF object.
 pub fn compile(source: &str, settings: &Settings) -> Result<Vec<u8>, Diagnostic> {
     let driver = Driver::new(settings)?;
-    driver.compile(driver.read(source, !settings.debugging.print_after.is_empty())?)
+    driver.compile(driver.read(source, settings.options.remarks || !settings.debugging.print_after.is_empty())?)
 }
 
 pub struct Driver<'a> {

@@ -40,11 +40,17 @@ impl Arguments {
             .any(|argument| prefixes.iter().any(|prefix| argument.as_encoded_bytes().starts_with(prefix.as_bytes())))
     }
 
+    fn cpu(&self) -> Option<String> {
+        let flags = self.arguments.iter().rev().filter_map(|argument| argument.to_str());
+        let mut versions = flags.filter_map(|flag| flag.strip_prefix("-mv").or(flag.strip_prefix("-mcpu=hexagonv")));
+        versions.find(|version| version.starts_with(char::is_numeric)).map(|version| format!("hexagonv{version}"))
+    }
+
     /// clang with our defaults, which the user's flags follow and so override.
     fn clang(&self, runtime: &Runtime) -> Result<Command> {
         let mut clang = CLANG.command()?;
         clang.env("TMPDIR", runtime.path("")).arg(format!("--target={DEFAULT_TRIPLE}"));
-        clang.args(["--start-no-unused-arguments", "-mv67", "-G0", "-fno-pic", "-fomit-frame-pointer", "-fuse-ld=lld"]);
+        clang.args(["--start-no-unused-arguments", "-mv67", "-G0", "-fno-pic", "-fomit-frame-pointer"]);
         clang.args(KEEP_LOOPS).args(self.has_prefix(&["-mhvx"]).then_some("-mhvx-length=128b"));
         if !self.has_prefix(&["--sysroot"]) {
             clang.args(runtime.header_flags()).arg("-nostdlib");
@@ -94,20 +100,20 @@ fn generate_code(job: &[String], format: Format) -> Result<()> {
     output::write(value_of(job, "-o").map(Path::new), &code)
 }
 
-fn link(job: &[String], arguments: &Arguments, runtime: &Runtime) -> Result<()> {
+fn link(job: &[String], triple: Option<&str>, arguments: &Arguments, runtime: &Runtime) -> Result<()> {
     let mut linker = LLD.command()?;
+    // clang may have planned for Qualcomm's linker, which alone takes these two.
+    let words = job[1..].iter().filter(|word| !word.starts_with("-march=") && !word.starts_with("-mcpu="));
     if arguments.has_prefix(&["--sysroot"]) {
-        return toolchain::finish(linker.args(&job[1..]));
+        return toolchain::finish(linker.args(words));
     }
     // The runtime stands for these libraries, and the host's folder holds nothing for Hexagon.
     let is_dropped =
         |word: &str| ["-lm", "-lc", "-L/usr/lib", "-pie"].contains(&word) || word.starts_with("-dynamic-linker");
-    linker.args(job[1..].iter().filter(|word| !is_dropped(word)));
+    linker.args(words.filter(|word| !is_dropped(word)));
     if !arguments.has(&["-shared", "-r", "-nostdlib", "-nodefaultlibs"]) {
-        linker
-            .args(["--undefined=_start", "--start-lib"])
-            .arg(runtime.object(&TargetChoice::default())?)
-            .arg("--end-lib");
+        let target = TargetChoice { triple: triple.map(String::from), cpu: arguments.cpu(), ..TargetChoice::default() };
+        linker.args(["--undefined=_start", "--start-lib"]).arg(runtime.object(&target)?).arg("--end-lib");
     }
     toolchain::finish(&mut linker)
 }
@@ -127,6 +133,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         return toolchain::status(&mut arguments.clang(&runtime)?).map(toolchain::exit_code);
     }
     printed.lines().filter(|line| line.contains(": warning: ")).for_each(|line| eprintln!("{line}"));
+    let triple = printed.lines().find_map(|line| line.strip_prefix("Target: "));
     for job in &jobs {
         let has = |flag: &str| job.iter().any(|word| word == flag);
         match job.get(1).map(String::as_str) {
@@ -136,7 +143,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             Some("-cc1") if has("-emit-obj") => generate_code(job, Format::Object)?,
             Some("-cc1") if has("-S") && !has("-emit-llvm") => generate_code(job, Format::Assembly)?,
             Some("-cc1" | "-cc1as") => toolchain::finish(Command::new(&job[0]).args(&job[1..]))?,
-            _ => link(job, arguments, &runtime)?,
+            _ => link(job, triple, arguments, &runtime)?,
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -15,10 +15,13 @@ use crate::TargetChoice;
 pub const DEFAULT_TRIPLE: &str = "hexagon-unknown-linux-musl";
 
 /// Has clang leave every loop rolled and scalar. `-fno-unroll-loops` would also mark each loop "do not unroll".
-pub const KEEP_LOOPS: [&str; 5] = [
-    "-mllvm=-unroll-full-max-count=0",
-    "-mllvm=-unroll-max-count=1",
-    "-mllvm=-unroll-allow-peeling=false",
+pub const KEEP_LOOPS: [&str; 8] = [
+    "-mllvm",
+    "-unroll-full-max-count=0",
+    "-mllvm",
+    "-unroll-max-count=1",
+    "-mllvm",
+    "-unroll-allow-peeling=false",
     "-fno-vectorize",
     "-fno-slp-vectorize",
 ];

@@ -84,7 +84,7 @@ impl Build<'_> {
             toolchain::capture(clang.args(["-c", "-o"]).arg(self.runtime.path(&name)).arg("--").arg(path))?;
             return Ok(self.runtime.path(&name));
         }
-        let flags = [&WITH_LINES[..], &["-O2", "-mllvm=-disable-loop-idiom-all"]].concat();
+        let flags = [&WITH_LINES[..], &["-O2", "-mllvm", "-disable-loop-idiom-all"]].concat();
         let input = Input::load_with(path, front_end, target, &flags)?;
         let driver = Driver::new(&self.settings).map_err(Error::new)?;
         let object = driver.read(&input.text, true).and_then(|program| {
