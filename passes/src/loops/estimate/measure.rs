@@ -173,7 +173,7 @@ impl Measure<'_, '_, '_> {
             }
             timed.push(Timed { value, latency: cost.latency.into(), first_arg: usize::from(address.is_some()), feeder });
             let is_outside = |arg: &&Value| {
-                let is_small = dfg.as_const(**arg).is_some_and(|number| number.abs() <= IMMEDIATE) && dfg.ty(**arg).is_int();
+                let is_small = dfg.as_const(**arg).is_some_and(|number| (-IMMEDIATE..=IMMEDIATE).contains(&number)) && dfg.ty(**arg).is_int();
                 !is_small && dfg.block_of(**arg).is_none_or(|home| !loops.contains(id, home))
             };
             match dfg[value].op {
