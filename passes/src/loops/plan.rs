@@ -402,14 +402,17 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
     /// Returns whether the nest was weighed as a whole.
     fn plan_nest(&mut self, root: Loop, heat: f32) -> bool {
         let Some(nest) = self.measure(root) else { return false };
-        let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat) } else { None };
+        if self.phase == Phase::Nests && self.interchange(&nest) {
+return true;
+}
+let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat) } else { None };
         match self.best_jam_of(&nest, heat).into_iter().chain(widened).max_by(|a, b| a.gain.total_cmp(&b.gain)) {
             Some(Choice { id, jam, speed, .. }) => {
                 let (factor, verb) = (jam.factor, match self.phase { Phase::Nests => " and jammed", _ if jam.widening.pairs.is_empty() => "", _ => " with wide accesses where they are aligned" });
                 self.remark(id, true, || format!("it was unrolled {factor} times{verb}, for an estimated {speed:.1}x"));
                 self.changes.push(Change::Jam(jam));
             }
-            None if self.phase == Phase::Nests => self.interchange(&nest),
+            
             None => {}
         }
         true
@@ -474,8 +477,9 @@ return Some(Choice { id: ids[index], jam, speed: rolled.long_cycles() / price.lo
     }
 
     /// Exchanges a loop that waits on its own stores with the loop around it, if that has no such dependence.
-    fn interchange(&mut self, nest: &Nest) {
-        let members: Vec<_> = nest.loops().collect();
+    fn interchange(&mut self, nest: &Nest) -> bool {
+let before = self.changes.len();
+let members: Vec<_> = nest.loops().collect();
         for (index, &(inner, parent)) in members.iter().enumerate() {
             let is_innermost = self.function().cfg.loops().is_innermost(inner);
             let Some(outer) = parent.map(|parent| members[parent].0).filter(|_| is_innermost && nest.is_bound_by_recurrence(index)) else {
@@ -488,7 +492,8 @@ return Some(Choice { id: ids[index], jam, speed: rolled.long_cycles() / price.lo
             if is_free(accesses.interchange(inner)) && is_free(accesses.lock_step(2, LockStep::Vector)) && self.facts(outer).jam != Request::Never {
                 self.remark(outer, true, || "it changed places with the loop inside it, to free a recurrence".into());
                 self.changes.push(Change::Interchange(interchange));
-            }
-        }
+}
+}
+self.changes.len() > before
     }
 }

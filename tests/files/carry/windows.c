@@ -5,7 +5,7 @@ void window(float *restrict y, const float *x, int n) {
 }
 
 void gaps(float *restrict y, float *restrict z, float *restrict w, const float *x, int n) {
-  for (int i = 0; i < n; i++) y[i] = x[i], z[i] = x[i + 2], w[i] = x[i + 5];
+  for (int i = 0; i < n; i++) y[i] = -x[i], z[i] = -x[i + 2], w[i] = -x[i + 5];
 }
 // Those that only later trips read are loaded under a condition.
 // check: @gaps

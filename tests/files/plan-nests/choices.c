@@ -3,7 +3,7 @@
 int local_array(const int *in, int n) {
   int sums[4] = {n, n + 1, n + 2, n + 3};
   for (int i = 0; i < n; i++)
-    for (int k = 0; k < 4; k++) sums[k] = sums[k] * 3 + in[i + k];
+    for (int k = 0; k < 4; k++) sums[k] = sums[k] / 3 + in[i + k];
   return sums[0] ^ sums[1] ^ sums[2] ^ sums[3];
 }
 // check: @local_array
@@ -46,7 +46,7 @@ void calls(int n) {
 
 void busy(float *restrict y, const float *x, int n) {
   for (int i = 0; i < n; i++)
-    for (int k = 0; k < n; k++) y[i * n + k] = (x[i * n + k] * 3.0f + 1.0f) * x[i * n + k] - 2.0f + y[i * n + k];
+    for (int k = 0; k < n; k++) y[i * n + k] = x[i * n + k] / (x[i * n + k] + 1.0f) * 3.0f;
 }
 // check: local_array: applied: its 4 trips were unrolled fully
 // check: product: applied: it was unrolled $(=\d) times and jammed, for an estimated

@@ -17,7 +17,7 @@ NEST(two_inner_loops) {
   for (int i = 0; i < n; i++) {
     unsigned sum = 0;
     for (int k = 0; k < m; k++) sum ^= b[16 * i + k];
-    for (int k = 0; k < m; k++) a[16 * i + k] = sum + c[k];
+    for (int k = 0; k < m; k++) a[m * i + k] = sum + c[k];
   }
   return 0;
 }
@@ -46,7 +46,7 @@ NEST(shrinking) {
 
 NEST(growing) {
   for (int i = 0; i < n; i++)
-    for (int k = 0; k < i; k++) a[16 * i + k] += b[k] * c[i];
+    for (int k = 0; k < i; k++) a[i] = a[i] * 3 + b[k] * c[i];
   return 0;
 }
 // check: growing: applied: it was unrolled 3 times and jammed
@@ -83,11 +83,11 @@ NEST(wavefront) {
     for (int k = 0; k < m; k++) a[16 * i + k] += a[16 * (i - 1) + k + 1];
   return 0;
 }
-// check: wavefront: missed: the request to unroll and jam it cannot be honoured: a load
+// check: wavefront: missed: the request to unroll and jam it cannot be honoured: a store through
 
 NEST(ragged) {
   for (int i = 0; i < n; i++)
-    for (unsigned k = 0; k <= b[i] % 4; k++) c[16 * i + k] += a[k];
+    for (unsigned k = 0; k <= (i * i) % 4; k++) c[16 * i + k] += a[k];
   return 0;
 }
 // check: ragged: missed: the request to unroll and jam it cannot be honoured: the trip count

@@ -18,6 +18,9 @@ const MODIFIERS: usize = 2;
 /// The most registers that short-lived values take in a pipelined loop.
 const TEMPORARIES: u32 = 7;
 
+/// The registers that are left to each loop around.
+const OUTER_REGISTERS: u32 = 2;
+
 /// A bit for each loop of the nest in whose lanes a value differs.
 pub(super) type Varies = u8;
 
@@ -59,6 +62,8 @@ pub(super) struct Body {
     pub max_trips: u32,
     pub trip_multiple: u32,
     pub blocks: u32,
+/// How many loops are around it.
+pub depth: u32,
     pub work: Vec<Work>,
     pub streams: Vec<Stream>,
     pub residents: Vec<Resident>,
@@ -77,6 +82,7 @@ pub(super) struct Trip {
     pub size: f32,
     pub fits: bool,
     pub carries: bool,
+pub pointers: u32,
 }
 
 fn copies(varies: Varies, factors: Factors) -> u32 {
@@ -175,17 +181,17 @@ let (traffic, carries) = (self.traffic(target, index, factors, saving), saving =
         };
         let pointers = if is_innermost { traffic.pointers } else { traffic.pointers.min(2) };
         let general = taken(RegBank::General) + pointers + traffic.kept + (size / 2).min(TEMPORARIES);
-        let fits = general <= target.register_count(RegBank::General)
+        let fits = general + self.depth.min(2) * OUTER_REGISTERS <= target.register_count(RegBank::General)
             && [RegBank::Vector, RegBank::Predicate].into_iter().all(|bank| taken(bank) <= target.register_count(bank));
         let (busy, size) = (demand.cycles(), size as f32);
         let setup = 1.0 + (target.move_demand() * (general - (size as u32 / 2).min(TEMPORARIES)) as f32).cycles();
         if !is_innermost || self.blocks > 1 {
             let cycles = busy.max(self.path) + (busy.min(self.path) + self.blocks as f32) / 2.0;
-            return Trip { cycles, entry: setup, size: size + 3.0 + 2.0 * pointers as f32, fits, carries };
+            return Trip { cycles, entry: setup, size: size + 3.0 + 2.0 * pointers as f32, fits, carries, pointers };
         }
         let cycles = busy.ceil().max(self.recurrence * f32::from(factors[index])).max(self.accumulation).max(1.0);
         let overlap = (self.path - cycles).max(0.0);
         let copies = 1.0 + (overlap / cycles).ceil().min(2.0) + traffic.longest_carry.min(MAX_CARRY) as f32 / 2.0;
-        Trip { cycles, entry: setup + overlap + 1.0, size: size * copies + 2.0 + pointers as f32, fits, carries }
-    }
+        Trip { cycles, entry: setup + overlap + 1.0, size: size * copies + 2.0 + pointers as f32, fits, carries, pointers }
+}
 }

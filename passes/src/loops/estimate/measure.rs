@@ -155,6 +155,7 @@ impl Measure<'_, '_, '_> {
             max_trips: self.scev.max_trips(id).map_or(u32::MAX, count),
             trip_multiple: count(self.scev.trip_multiple(id).min(1 << 31)),
             blocks: blocks.count() as u32,
+depth: loops.depth(id) - 1,
             work: Vec::new(),
             streams: Vec::new(),
             residents: Vec::new(),

@@ -24,7 +24,7 @@ const LONG_SAMPLES: usize = 2;
 const SHORT_WEIGHT: f32 = 0.5;
 const SIZE_WEIGHT: f32 = 0.12;
 /// The cycles and instructions that it takes to split a count between a jammed loop and its remainder.
-const SPLIT_CYCLES: f32 = 4.0;
+const SPLIT_CYCLES: f32 = 3.0;
 const SPLIT_SIZE: f32 = 8.0;
 /// What the function around a nest is taken to cost.
 const BASE_CYCLES: f32 = 8.0;
@@ -112,10 +112,16 @@ impl<'t> Nest<'t> {
             let trips = body.trips.unwrap_or(SAMPLES[at].min(body.max_trips));
             let groups = if at < LONG_SAMPLES { trips / u32::from(factor) } else { 0 };
             let run = |trip: body::Trip, count: u32| if count == 0 { 0.0 } else { trip.entry + count as f32 * trip.cycles };
-            SPLIT_CYCLES + run(wide, groups) + run(rolled, trips - groups * u32::from(factor))
+            self.split_cycles(0, factors) + 1.0 + run(wide, groups) + run(rolled, trips - groups * u32::from(factor))
         });
         let is_better = wide.fits && wide.cycles < self.trip(0, factors).cycles;
         is_better.then_some(Price { cycles, size: wide.size + rolled.size + 2.0 * SPLIT_SIZE })
+    }
+
+    /// The remainder works out each of its pointers anew.
+    fn split_cycles(&self, index: usize, mut factors: Factors) -> f32 {
+        factors[index] = 1;
+        SPLIT_CYCLES + self.trip(index, factors).pointers as f32 * 0.75
     }
 
     fn trip(&self, index: usize, factors: Factors) -> body::Trip {
@@ -145,10 +151,14 @@ impl<'t> Nest<'t> {
         if body.trip_multiple.is_multiple_of(factor) {
             return Some(main);
         }
+        // Dividing by anything else takes longer, and more registers, than the factor gains.
+        if !factor.is_power_of_two() {
+            return None;
+        }
         let mut rolled = factors;
         rolled[index] = 1;
         let rest = runs(self.whole_trip(index, rolled, must_fit)?, &|trips| trips % factor);
-        let split = if body.trips.is_some() { 0.0 } else { SPLIT_CYCLES + if factor.is_power_of_two() { 0.0 } else { 3.0 } };
+let split = if body.trips.is_some() { 0.0 } else { self.split_cycles(index, factors) };
         let cycles = std::array::from_fn(|at| main.cycles[at] + rest.cycles[at] + split);
         Some(Price { cycles, size: main.size + rest.size + SPLIT_SIZE })
     }

@@ -88,12 +88,11 @@ pub fn prepare<'j, 'a>(function: &mut Function, jam: &'j Jam<'a>) -> Prepared<'j
     let step = |(_, way): &(Value, Carried<'a>)| if let Carried::Induction(found) = way { Some(found.step) } else { None };
     let steps = jam.lanes.carried.iter().map(|carried| step(carried).map(&mut expand)).collect();
     let count = jam.lanes.trips;
-    let (trips, mut groups) = (expand(count), expand(count.binary(BinaryOp::UDiv, count.constant(factor))));
+    let (trips, groups) = (expand(count), expand(count.binary(BinaryOp::UDiv, count.constant(factor))));
     let mut builder = Builder::at_end(&mut function.dfg, preheader);
     let mut has_group = builder.compare_const(IntPredicate::Uge, trips, factor);
     if let Some(passes) = passes {
-        let none = builder.int(Type::I32, 0);
-        (groups, has_group) = (builder.select(passes, groups, none), builder.binary(BinaryOp::And, has_group, passes));
+has_group = builder.binary(BinaryOp::And, has_group, passes);
     }
     Prepared { jam, trips, groups, has_group, steps }
 }
@@ -121,7 +120,9 @@ pub fn apply(self, function: &mut Function) {
     let is_whole = jam.is_exact && !jam.is_checked();
     function.branch(preheader, if is_whole { always } else { has_group }, entry, between);
     function.jump(joined, between);
-    let mut builder = Builder::at_end(&mut function.dfg, between);
+    let none = function.dfg.int(Type::I32, 0);
+        let in_groups = Builder::at_end(&mut function.dfg, if jam.is_checked() { joined } else { preheader }).binary_const(BinaryOp::Mul, groups, factor);
+        let mut builder = Builder::at_end(&mut function.dfg, between);
     builder.loc = builder.dfg[builder.dfg.terminator(preheader)].loc;
     let mut merge = |skipped: Option<Value>, value: Value| {
         let ty = builder.dfg.ty(value);
@@ -130,7 +131,7 @@ pub fn apply(self, function: &mut Function) {
     };
     let mut resumed: Args = starts.iter().zip(nexts).map(|(&start, next)| merge(Some(start), next)).collect();
     let wide_results: Args = wide_results.into_iter().map(|result| merge(None, result)).collect();
-    let done = builder.binary_const(BinaryOp::Mul, groups, factor);
+    let done = if jam.is_checked() { merge(Some(none), in_groups) } else { in_groups };
     let rest = match !jam.is_checked() && jam.factor.is_power_of_two() {
         true => builder.binary_const(BinaryOp::And, trips, factor - 1),
         false => builder.binary(BinaryOp::Sub, trips, done),
@@ -167,9 +168,9 @@ fn set_facts(dfg: &mut Dfg, jam: &Jam, wide_header: Block) {
         1 => LoopFacts { unroll: Request::Never, min_trips: 1, ..facts },
         _ => LoopFacts { jam: Request::Never, min_trips: 1, ..facts },
     };
-    let max_trips = facts.max_trips.map(|trips| (trips / factor).max(1));
+    let max_trips = Some((facts.max_trips.unwrap_or(u32::MAX) / factor).max(1));
     dfg.blocks[wide_header].facts = LoopFacts { max_trips, ..done };
-    let max_trips = if jam.is_checked() { facts.max_trips } else { Some(factor - 1) };
+    let max_trips = if jam.is_checked() { facts.max_trips.or(Some(u32::MAX)) } else { Some(factor - 1) };
     dfg.blocks[shape.header()].facts = LoopFacts { role: LoopRole::Remainder, max_trips, ..done };
 }
 
