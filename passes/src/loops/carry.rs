@@ -76,7 +76,7 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
 }
 
 /// How many steps `ahead` is in front of `address`, if that is a whole number.
-fn steps_between<'a>(address: Expr<'a>, ahead: Expr<'a>, step: Expr<'a>) -> Option<i64> {
+pub(super) fn steps_between<'a>(address: Expr<'a>, ahead: Expr<'a>, step: Expr<'a>) -> Option<i64> {
     if address.base() != ahead.base() {
         return None;
     }

@@ -18,6 +18,7 @@ use super::interchange::Interchange;
 use super::jam::{self, Jam, Lanes};
 use super::shape::{Shape, size_of, tidy, tidy_and_hoist, wants_speed};
 use super::unroll;
+use super::version::version_loops;
 use super::widen::Widening;
 use crate::analysis::alias::Alias;
 use crate::analysis::scev::{Arena, Scev};
@@ -45,7 +46,7 @@ const REMAINDER_HEAT: f32 = 0.25;
 /// Vectors that are this many times faster than the rolled loop are not compared with a scalar jam.
 const SURE_SPEED: f32 = 4.0;
 /// The least gain in score that is worth a change.
-const MARGIN: f32 = 0.03;
+const MARGIN: f32 = 0.06;
 
 /// When the planner runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +67,7 @@ gain: f32,
 enum Change<'a> {
     UnrollFully(Shape, u32),
     Unroll(Shape, u32),
-    Interchange(Interchange<'a>),
+    Interchange(Interchange<'a>, Block, Check<'a>),
     Jam(Jam<'a>),
 }
 
@@ -130,14 +131,22 @@ let (scev, alias) = (Scev::new(function, &arena), Alias::new(function, context.m
             break;
         }
         has_new_bodies &= changes.iter().any(|change| matches!(change, Change::UnrollFully(..)));
-apply(function, context, &changes)?;
+apply(function, context, phase, &changes)?;
     }
     Ok(())
 }
 
-fn apply(function: &mut Function, context: &Context, changes: &[Change]) -> Result<(), Diagnostic> {
+fn apply(function: &mut Function, context: &Context, phase: Phase, changes: &[Change]) -> Result<(), Diagnostic> {
     if changes.is_empty() {
         return Ok(());
+    }
+    let checked = changes.iter().filter_map(|change| match change {
+        Change::Interchange(_, header, check) if !check.is_empty() => Some((*header, check.clone())),
+        _ => None,
+    });
+    let checked: Vec<_> = checked.collect();
+    if !checked.is_empty() {
+        version_loops(function, checked);
     }
     // Counts and checks may name the results of earlier loops, so they become instructions before loops are closed.
     let mut prepared = Vec::new();
@@ -145,7 +154,7 @@ fn apply(function: &mut Function, context: &Context, changes: &[Change]) -> Resu
         match change {
             Change::Jam(jam) if jam.lanes.needs_peeling => {}
 Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
-            Change::Interchange(interchange) => interchange.apply(function),
+            Change::Interchange(interchange, ..) => interchange.apply(function),
             Change::Unroll(..) | Change::UnrollFully(..) => {}
         }
     }
@@ -161,11 +170,12 @@ Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
                 unroll::partially(function, shape, *factor);
             }
             Change::Jam(jam) if jam.lanes.needs_peeling => unroll::peel(function, &jam.lanes.shape),
-Change::Jam(_) | Change::Interchange(_) => {}
+Change::Jam(_) | Change::Interchange(..) => {}
         }
     }
-    let exposes_invariants = changes.iter().any(|change| matches!(change, Change::UnrollFully(..) | Change::Interchange(_)));
-    if exposes_invariants { tidy_and_hoist(function, context) } else { tidy(function, context) }
+    let exposes_invariants = changes.iter().any(|change| matches!(change, Change::UnrollFully(..) | Change::Interchange(..)));
+    // After vectorization the loads of a short loop are too wide to be kept in registers around it.
+if exposes_invariants && phase == Phase::Nests { tidy_and_hoist(function, context) } else { tidy(function, context) }
 }
 
 impl<'a, 'f> Planner<'_, 'a, 'f> {
@@ -279,7 +289,7 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
         }
         let (trips, size) = (self.latch_trips(id), self.size(id).max(1));
         let factor = match facts.unroll {
-            Request::Unspecified => trips.filter(|&trips| self.phase == Phase::Nests && self.is_short(id, trips, size)),
+            Request::Unspecified => trips.filter(|&trips| self.is_short(id, trips, size)),
             Request::Full => trips,
             Request::Count(count) => Some(trips.map_or(count, |trips| trips.min(count))),
             _ => Some(trips.filter(|&trips| trips as usize * size <= NEST_LIMIT).unwrap_or(DEFAULT_FACTOR)),
@@ -327,7 +337,7 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
             true => LOCAL_ARRAY_LIMITS,
             false => FULL_LIMITS[usize::from(cfg.loops().parent(id).is_some() && !calls)],
         };
-        let is_worth = wants_speed(self.function(), self.context) && self.facts(id).role != LoopRole::Fallback && !self.reserved.vector_loops.contains(&self.source(id));
+        let is_worth = wants_speed(self.function(), self.context) && (self.facts(id).role == LoopRole::Main || self.facts(id).role == LoopRole::Remainder && trips <= FULL_LIMITS[0].0) && !self.reserved.vector_loops.contains(&self.source(id));
         trips == 1 || is_worth && trips <= most_trips && trips as usize * size <= most_size
     }
 
@@ -488,10 +498,10 @@ let members: Vec<_> = nest.loops().collect();
             let uses = &self.uses;
             let Some(interchange) = Interchange::new(&mut self.scev, &|value| uses[value], outer) else { continue };
             let accesses = LoopAccesses::new(&mut self.scev, &mut self.alias, outer);
-            let is_free = |check: Result<Check, _>| check.is_ok_and(|check| check.is_empty());
-            if is_free(accesses.interchange(inner)) && is_free(accesses.lock_step(2, LockStep::Vector)) && self.facts(outer).jam != Request::Never {
+            let is_parallel = self.may_jam(outer) && accesses.lock_step(2, LockStep::Vector).is_ok();
+            if let Some(check) = accesses.interchange(inner).ok().filter(|_| is_parallel) {
                 self.remark(outer, true, || "it changed places with the loop inside it, to free a recurrence".into());
-                self.changes.push(Change::Interchange(interchange));
+                self.changes.push(Change::Interchange(interchange, self.header(outer), check));
 }
 }
 self.changes.len() > before

@@ -15,6 +15,7 @@ use super::clone::fork_loop;
 use super::shape::{Shape, decide_latch, size_of, tidy, trips, wants_speed};
 use crate::analysis::scev::{Arena, Scev};
 use crate::scalar::canonical_loops::close_loops;
+use crate::scalar::hoist;
 
 /// Each round takes one condition out of each nest.
 const ROUNDS: usize = 3;
@@ -44,7 +45,9 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
         }
         close_loops(function);
         plans.iter().for_each(|plan| apply(function, context, plan));
-        tidy(function, context)?;
+tidy(function, context)?;
+// What stood behind the branch now runs on every trip.
+hoist::run(function, context)?;
     }
     if delete_idle_loops(function) { tidy(function, context) } else { Ok(()) }
 }

@@ -46,7 +46,7 @@ void calls(int n) {
 
 void busy(float *restrict y, const float *x, int n) {
   for (int i = 0; i < n; i++)
-    for (int k = 0; k < n; k++) y[i * n + k] = x[i * n + k] / (x[i * n + k] + 1.0f) * 3.0f;
+    for (int k = 0; k < 1000; k++) y[i * n + k] = (x[i * n + k] * x[i * n + k] + 1.0f) * x[i * n + k] * 3.0f * x[i * n + k];
 }
 // check: local_array: applied: its 4 trips were unrolled fully
 // check: product: applied: it was unrolled $(=\d) times and jammed, for an estimated

@@ -86,8 +86,12 @@ NEST(wavefront) {
 // check: wavefront: missed: the request to unroll and jam it cannot be honoured: a store through
 
 NEST(ragged) {
-  for (int i = 0; i < n; i++)
-    for (unsigned k = 0; k <= (i * i) % 4; k++) c[16 * i + k] += a[k];
+  for (int i = 0; i < n; i++) {
+    unsigned sum = 0, k = 0;
+    do sum = sum * 3 + b[k];
+    while (++k <= i * i);
+    a[i] = sum;
+  }
   return 0;
 }
 // check: ragged: missed: the request to unroll and jam it cannot be honoured: the trip count

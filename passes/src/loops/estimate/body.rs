@@ -16,7 +16,7 @@ pub const MAX_CARRY: i64 = 8;
 const INCREMENT_ELEMENTS: i64 = 7;
 const MODIFIERS: usize = 2;
 /// The most registers that short-lived values take in a pipelined loop.
-const TEMPORARIES: u32 = 7;
+const TEMPORARIES: u32 = 8;
 
 /// The registers that are left to each loop around.
 const OUTER_REGISTERS: u32 = 2;
@@ -60,6 +60,8 @@ pub(super) struct Body {
     pub parent: Option<usize>,
     pub trips: Option<u32>,
     pub max_trips: u32,
+/// Its count changes with a loop around it, so that it runs half as often on average.
+pub is_triangular: bool,
     pub trip_multiple: u32,
     pub blocks: u32,
 /// How many loops are around it.
@@ -109,6 +111,11 @@ struct Traffic {
 }
 
 impl Body {
+    /// How often it runs where an unknown count is `sample`.
+    pub(super) fn trips_for(&self, sample: u32) -> u32 {
+        self.trips.unwrap_or(if self.is_triangular { sample / 2 + 1 } else { sample }.min(self.max_trips))
+    }
+
     pub(super) fn demand_cycles(&self) -> f32 {
         let demands = self.work.iter().map(|work| work.demand).chain(self.streams.iter().map(|stream| stream.demand));
         demands.fold(Demand::default(), |all, demand| all + demand).cycles()
@@ -129,6 +136,7 @@ impl Body {
         for near in all.chunk_by(|a, b| b.0.abs_diff(a.0) < NEAR.unsigned_abs()) {
             let step = near[0].2.strides[index].wrapping_mul(factors[index].into()).saturating_abs();
             traffic.pointers += 1;
+let carried_before = traffic.longest_carry;
             long_steps += usize::from(step > INCREMENT_ELEMENTS * i64::from(near[0].2.bytes));
             for same in near.chunk_by(|a, b| a.0 == b.0 && !a.1 && !b.1 && a.2.is_stable) {
                 let (start, is_store, stream) = same[0];
@@ -144,7 +152,9 @@ impl Body {
                 let source = (saving == Saving::Carry && step != 0 && !is_store && stream.is_stable).then(|| near.iter().filter(is_ahead));
                 match source.and_then(|ahead| ahead.map(|other| (other.0 - start).abs() / step).min()).filter(|&trips| trips <= MAX_CARRY) {
                     Some(trips) => {
-                        traffic.kept += trips as u32;
+                        // The pipeliner moves some of these values along, and renames the others.
+traffic.demand = traffic.demand + target.move_demand() * (trips as f32 / 2.0);
+traffic.kept += trips as u32;
                         traffic.longest_carry += trips;
                     }
                     None => {
@@ -153,9 +163,11 @@ impl Body {
                         traffic.kept += u32::from(same.len() > 2);
                     }
                 }
-            }
-        }
-        traffic.demand = traffic.demand + target.move_demand() * long_steps.saturating_sub(MODIFIERS) as f32;
+}
+// The oldest value of a window is still needed when the newest arrives.
+traffic.kept += u32::from(traffic.longest_carry > carried_before);
+}
+traffic.demand = traffic.demand + target.move_demand() * long_steps.saturating_sub(MODIFIERS) as f32;
         traffic
     }
 
@@ -189,7 +201,8 @@ let (traffic, carries) = (self.traffic(target, index, factors, saving), saving =
             let cycles = busy.max(self.path) + (busy.min(self.path) + self.blocks as f32) / 2.0;
             return Trip { cycles, entry: setup, size: size + 3.0 + 2.0 * pointers as f32, fits, carries, pointers };
         }
-        let cycles = busy.ceil().max(self.recurrence * f32::from(factors[index])).max(self.accumulation).max(1.0);
+        // The pipeliner runs two trips in one where that saves a packet.
+let cycles = ((2.0 * busy).ceil() / 2.0).max(self.recurrence * f32::from(factors[index])).max(self.accumulation).max(1.0);
         let overlap = (self.path - cycles).max(0.0);
         let copies = 1.0 + (overlap / cycles).ceil().min(2.0) + traffic.longest_carry.min(MAX_CARRY) as f32 / 2.0;
         Trip { cycles, entry: setup + overlap + 1.0, size: size * copies + 2.0 + pointers as f32, fits, carries, pointers }

@@ -14,7 +14,7 @@ use super::MAX_LOOPS;
 use super::body::{Body, NEAR, Resident, Stream, Varies, Work};
 use crate::analysis::alias::{Alias, writes_memory};
 use crate::analysis::scev::{Expr, Kind, Scev};
-use crate::loops::carry::may_feed;
+use crate::loops::carry::{may_feed, steps_between};
 use crate::loops::jam::accumulation;
 use crate::loops::shape::trips;
 use crate::loops::widen::is_half;
@@ -153,7 +153,8 @@ impl Measure<'_, '_, '_> {
             parent: self.ids.iter().position(|&outer| Some(outer) == loops.parent(id)),
             trips: self.scev.constant_trips(id).map(count),
             max_trips: self.scev.max_trips(id).map_or(u32::MAX, count),
-            trip_multiple: count(self.scev.trip_multiple(id).min(1 << 31)),
+            is_triangular: self.scev.count(id).exact.is_some_and(|last| last.terms().all(|term| matches!(term.product.kind(), Kind::Trip(_)))),
+trip_multiple: count(self.scev.trip_multiple(id).min(1 << 31)),
             blocks: blocks.count() as u32,
 depth: loops.depth(id) - 1,
             work: Vec::new(),
@@ -198,11 +199,11 @@ depth: loops.depth(id) - 1,
         for &write in writes.iter().filter(|&&write| may_feed(dfg, alias, write, load)) {
             let addresses = self.affine.get(&write).zip(self.affine.get(&load));
             let gap = addresses.and_then(|(written, read)| written.distance_from(*read)).filter(|gap| gap.abs() < NEAR);
-            let step = addresses.and_then(|(_, read)| self.scev.recurrence(*read, id)).map(|found| found.step.as_constant());
+            let behind = addresses.and_then(|(written, read)| steps_between(*read, *written, self.scev.recurrence(*read, id)?.step));
             // Two rows of one array seldom meet, and a check will show it.
-            let is_other_row = addresses.is_some_and(|(written, read)| written.base() == read.base()) && gap.is_none();
+            let is_one_array = addresses.is_some_and(|(written, read)| written.base() == read.base());
             is_stable &= gap.is_some();
-            if gap.is_none() && !is_other_row || gap == step.flatten() && gap.is_some() {
+            if !is_one_array || behind == Some(1) {
                 feeder = Some(write);
             }
         }

@@ -109,7 +109,7 @@ impl<'t> Nest<'t> {
         factors[0] = factor;
         let (wide, rolled) = (body.trip_with(self.target, 0, factors, true, Saving::Widen), self.trip(0, ROLLED));
         let cycles = std::array::from_fn(|at| {
-            let trips = body.trips.unwrap_or(SAMPLES[at].min(body.max_trips));
+            let trips = body.trips_for(SAMPLES[at]);
             let groups = if at < LONG_SAMPLES { trips / u32::from(factor) } else { 0 };
             let run = |trip: body::Trip, count: u32| if count == 0 { 0.0 } else { trip.entry + count as f32 * trip.cycles };
             self.split_cycles(0, factors) + 1.0 + run(wide, groups) + run(rolled, trips - groups * u32::from(factor))
@@ -142,7 +142,7 @@ impl<'t> Nest<'t> {
 
     fn price_from(&self, index: usize, factors: Factors, must_fit: bool) -> Option<Price> {
         let (body, factor) = (&self.bodies[index], u32::from(factors[index]));
-        let trips = SAMPLES.map(|sample| body.trips.unwrap_or(sample.min(body.max_trips)));
+        let trips = SAMPLES.map(|sample| body.trips_for(sample));
         let runs = |(trip, entry): (Price, f32), count: &dyn Fn(u32) -> u32| {
             let cycles = |at: usize| if count(trips[at]) == 0 { 0.0 } else { entry + count(trips[at]) as f32 * trip.cycles[at] };
             Price { cycles: std::array::from_fn(cycles), size: trip.size }
