@@ -25,10 +25,12 @@ def points(text: str, values: dict[str, int]) -> set[Point]:
     shape = shape.wrap().flatten() if isinstance(shape, isl.Map) else shape
     shape = isl.Set.from_params(shape) if shape.is_params() else shape
     for at in range(shape.dim(isl.dim_type.param)):
-        shape = shape.fix_val(isl.dim_type.param, at, values[shape.get_dim_name(isl.dim_type.param, at)])
+        shape = shape.fix_val(isl.dim_type.param, at, values[str(shape.get_dim_name(isl.dim_type.param, at))])
     found: set[Point] = set()
     axes = range(shape.dim(isl.dim_type.set))
-    shape.foreach_point(lambda p: found.add(tuple(p.get_coordinate_val(isl.dim_type.set, at).to_python() for at in axes)))
+    shape.foreach_point(
+        lambda p: found.add(tuple(p.get_coordinate_val(isl.dim_type.set, at).to_python() for at in axes))
+    )
     return found
 
 
@@ -50,9 +52,13 @@ def check_report(scops: list[Json]) -> None:
         accesses = [(s, at, a) for s in scop["statements"] for at, a in enumerate(s["accesses"])]
         for (source, first, a), (sink, second, b) in itertools.product(accesses, repeat=2):
             touched, touching = parse(a["relation"]), parse(b["relation"])
-            if a["kind"] == b["kind"] == "read" or touched.get_tuple_name(isl.dim_type.out) != touching.get_tuple_name(isl.dim_type.out):
+            if a["kind"] == b["kind"] == "read" or touched.get_tuple_name(isl.dim_type.out) != touching.get_tuple_name(
+                isl.dim_type.out
+            ):
                 continue
-            expected = touched.apply_range(touching.reverse()) & parse(source["schedule"]).lex_lt_map(parse(sink["schedule"]))
+            expected = touched.apply_range(touching.reverse()) & parse(source["schedule"]).lex_lt_map(
+                parse(sink["schedule"])
+            )
             ends = (source["name"], first, sink["name"], second)
             reported = isl.Map.empty(expected.get_space())
             for each in scop["dependences"]:
@@ -75,7 +81,11 @@ def check_vectors(dependence: Json) -> None:
             shadow = shadow.project_out(side, level + 1, shadow.dim(side) - level - 1).project_out(side, 0, level)
             shadow = shadow.set_tuple_name(side, "T")
         deltas = shadow.deltas()
-        signs = {sign for sign, test in ((1, ">"), (0, "="), (-1, "<")) if not (deltas & isl.Set(f"{{ T[d] : d {test} 0 }}")).is_empty()}
+        signs = {
+            sign
+            for sign, test in ((1, ">"), (0, "="), (-1, "<"))
+            if not (deltas & isl.Set(f"{{ T[d] : d {test} 0 }}")).is_empty()
+        }
         assert signs == SIGNS[direction], dependence
         assert deltas.is_singleton() if distance is not None else not deltas.is_singleton(), dependence
         assert distance is None or deltas == isl.Set(f"{{ T[{distance}] }}"), dependence
@@ -120,7 +130,10 @@ def check_run(scop: Json, values: dict[str, int], events: list[Json]) -> None:
             assert points(statement["domain"], values) == {tuple(event["trips"]) for event in own}, statement
         for at, number in enumerate(sorted({event["access"] for event in own})):
             access, runs = statement["accesses"][at], [event for event in own if event["access"] == number]
-            assert (access["array"], access["kind"]) == (runs[0]["array"], "must_write" if runs[0]["store"] else "read"), access
+            assert (access["array"], access["kind"]) == (
+                runs[0]["array"],
+                "must_write" if runs[0]["store"] else "read",
+            ), access
             expected = {(tuple(event["trips"]), byte) for event in runs for byte in range(*event["bytes"])}
             assert touched_bytes(scop, access["relation"], len(statement["loops"]), values) == expected, access
             for event in runs:
@@ -128,7 +141,9 @@ def check_run(scop: Json, values: dict[str, int], events: list[Json]) -> None:
     expected_pairs = {
         (["anti", "flow", "output"][a["store"] * (1 + b["store"])], a["end"], b["end"], tuple(a["trips"] + b["trips"]))
         for a, b in itertools.combinations(events, 2)
-        if (a["store"] or b["store"]) and a["array"] == b["array"] and (a["block"], a["trips"]) != (b["block"], b["trips"])
+        if (a["store"] or b["store"])
+        and a["array"] == b["array"]
+        and (a["block"], a["trips"]) != (b["block"], b["trips"])
         if a["bytes"][0] < b["bytes"][1] and b["bytes"][0] < a["bytes"][1]
     }
     reported_pairs = {

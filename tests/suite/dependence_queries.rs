@@ -102,7 +102,7 @@ fn allowed_reorderings_reverse_no_dependence() {
                     outcomes[3] += 1;
                     continue;
                 };
-                let scopes = check.scopes(1, |_| AliasScope::default());
+                let scopes = check.clone().with_known_flows(&accesses).scopes(1, |_| AliasScope::default());
                 let scope =
                     |event| scopes.iter().find(|each| each.0 == instruction(function, event)).map(|each| each.1);
                 for &([a, b], [n, m, w], ref events) in &runs {

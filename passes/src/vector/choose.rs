@@ -53,7 +53,8 @@ pub struct Chooser<'a, 'f, 's> {
     scev: &'s mut Scev<'a, 'f>,
     alias: &'s mut Alias<'f>,
     context: &'s Context<'f>,
-    considers_jams: bool, uses: Option<SecondaryMap<Value, u32>>,
+    considers_jams: bool,
+    uses: Option<SecondaryMap<Value, u32>>,
     /// Only units narrower than this may be used.
     pub below_bytes: u32,
     /// Why each loop stays scalar, if remarks are wanted.
@@ -132,7 +133,14 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         let is_remainder =
             |around| self.scev.function.dfg.blocks[loops.header(around)].facts.role == LoopRole::Remainder;
         let (is_minor, below_bytes) = (loops.ancestors(id).any(is_remainder), self.below_bytes);
-        let baseline = Baseline { iteration_cycles: scalar_cycles, likely_count, multiple, is_minor, is_nested: loops.parent(id).is_some(), below_bytes };
+        let baseline = Baseline {
+            iteration_cycles: scalar_cycles,
+            likely_count,
+            multiple,
+            is_minor,
+            is_nested: loops.parent(id).is_some(),
+            below_bytes,
+        };
         let mut plan = plan::choose(self.context.target, &body, baseline);
         let mut jam = None;
         if let Some(parent) = loops.parent(id).filter(|&parent| self.considers_jams && self.may_jam(parent, &body))
@@ -151,6 +159,7 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         let accesses = LoopAccesses::new(self.scev, self.alias, id);
         let check =
             accesses.lock_step(plan.iterations, LockStep::LoadsFirst).map_err(|conflict| conflict.to_string())?;
+        let check = check.with_known_flows(&accesses);
         let saving = (scalar_cycles - plan.iteration_cycles) * trips;
         Ok(Choice { body, plan, check, jam, scalar_cycles, saving })
     }
@@ -164,7 +173,7 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
             && body.carried.is_empty()
             && body.lanes_per_iteration == 1;
         let is_steady = self.scev.is_invariant(body.backedges, parent);
- is_plain && is_alone && is_steady && facts.jam != Request::Never && self.scev.count(parent).exact.is_some()
+        is_plain && is_alone && is_steady && facts.jam != Request::Never && self.scev.count(parent).exact.is_some()
     }
 
     /// The cycles of one iteration without vectors, inner loops included.

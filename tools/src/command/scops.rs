@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Look only at the function with this name
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
+    /// Print only how many microseconds the analysis takes, at best
+    #[arg(long, conflicts_with = "json")]
+    time: bool,
     #[command(flatten)]
     front_end: FrontEnd,
 }
@@ -35,5 +38,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             return Err(super::error::Error::about(&arguments.input, format!("it defines no function named `{name}`")));
         }
     }
-    output::write(arguments.output.as_deref(), scops::report(&module, functions, arguments.json).as_bytes())
+    let text = match arguments.time {
+        true => format!("{}\n", scops::least_time(&module, functions).as_micros()),
+        false => scops::report(&module, functions, arguments.json),
+    };
+    output::write(arguments.output.as_deref(), text.as_bytes())
 }

@@ -4,6 +4,9 @@ mod json;
 mod names;
 mod text;
 
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
 use hexweave_mir::ir::{Function, Module};
 use hexweave_passes::analysis::scev::Printer;
 use hexweave_passes::analysis::scop::model::find_scops;
@@ -24,4 +27,15 @@ pub fn report(module: &Module, functions: Vec<Function>, as_json: bool) -> Strin
         }
     }
     if as_json { format!("{:#}\n", serde_json::Value::Array(objects)) } else { text }
+}
+
+/// The best of several runs of the analysis alone, dependences included.
+pub fn least_time(module: &Module, mut functions: Vec<Function>) -> Duration {
+    functions.iter_mut().for_each(canonicalize);
+    let run = |_| {
+        let start = Instant::now();
+        functions.iter().for_each(|function| drop(black_box(find_scops(function, module))));
+        start.elapsed()
+    };
+    (0..20).map(run).min().unwrap_or_default()
 }

@@ -64,9 +64,15 @@ impl<'a> Prepared<'a> {
         let count = expander.expand(function, preheader, body.backedges.resize(32, false) + 1);
 
         let has_two_thresholds = plan.least_aligned_count < plan.least_count;
-        let is_aligned = test_alignment(function, &mut expander, if has_two_thresholds { preheader } else { entry }, &plan.multiples);
+        let is_aligned = test_alignment(
+            function,
+            &mut expander,
+            if has_two_thresholds { preheader } else { entry },
+            &plan.multiples,
+        );
         let mut b = Builder::at_end(&mut function.dfg, preheader);
-        let [aligned, other] = [plan.least_aligned_count, plan.least_count].map(|least| b.int(Type::I32, i64::from(least) - i64::from(!body.keeps_last)));
+        let [aligned, other] = [plan.least_aligned_count, plan.least_count]
+            .map(|least| b.int(Type::I32, i64::from(least) - i64::from(!body.keeps_last)));
         let too_short = if has_two_thresholds { b.select(is_aligned, aligned, other) } else { other };
         let mut may_enter = b.compare(IntPredicate::Ugt, count, too_short);
         let assumed = body.assumptions.iter().map(|&(value, bounds)| {
@@ -83,11 +89,11 @@ impl<'a> Prepared<'a> {
             limit = b.binary_const(BinaryOp::UMin, limit, most.into());
         }
 
-        
         let mut expand = |function: &mut Function, expr| expander.expand(function, entry, expr);
-        let wanted = body.inputs.iter().filter_map(|&(_, input)| if let Input::Expr(expr) = input { Some(expr) } else { None });
-let skews = plan.variants().flat_map(|variant| &variant.skews).map(|&(_, skew)| skew);
- let expanded = wanted.chain(skews).map(|expr| (expr, expand(function, expr))).collect();
+        let wanted =
+            body.inputs.iter().filter_map(|&(_, input)| if let Input::Expr(expr) = input { Some(expr) } else { None });
+        let skews = plan.variants().flat_map(|variant| &variant.skews).map(|&(_, skew)| skew);
+        let expanded = wanted.chain(skews).map(|expr| (expr, expand(function, expr))).collect();
         let peeled = plan.peel.and_then(|peel| body.addresses[peel.stream]?.split(body.header));
         let peel_address = peeled.map(|(start, _)| expand(function, start));
         let mut inductions = Vec::new();
@@ -125,7 +131,7 @@ let skews = plan.variants().flat_map(|variant| &variant.skews).map(|&(_, skew)| 
 
 /// The scopes of the tagged accesses in the vector loops. The scalar loop runs unchecked, and keeps its own.
 fn checked_scopes(function: &mut Function, body: &Body, check: &Check) -> Vec<AliasScope> {
-    let domain = if check.is_empty() { None } else { function.memory_facts.new_scope_domain() };
+    let domain = function.memory_facts.new_scope_domain();
     let old = |access: Value| function.dfg[access].op.access().unwrap_or_default().scope;
     let new = domain.map(|domain| check.scopes(domain, old)).unwrap_or_default();
     let scope = |&access: &Value| new.iter().find(|each| each.0 == access).map_or_else(|| old(access), |each| each.1);
@@ -243,7 +249,8 @@ impl Emitter<'_, '_> {
         if let Some(always) = peel.take_if(|peel| peel.always) {
             state = self.peel(state, always);
         }
-        let (mut ends, least) = (Vec::new(), if plan.aligned.is_some() { plan.least_count } else { plan.least_aligned_count });
+        let (mut ends, least) =
+            (Vec::new(), if plan.aligned.is_some() { plan.least_count } else { plan.least_aligned_count });
         if let Some(aligned) = &plan.aligned {
             let [yes, no] = self.fork(&state, self.job.is_aligned, 80);
             ends.push(self.vector_loop(aligned, yes, plan.least_aligned_count));

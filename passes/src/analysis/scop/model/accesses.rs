@@ -123,7 +123,7 @@ fn amount<'a>(
     domain: &Set,
 ) -> (Option<Piecewise>, bool) {
     let mark = values.wraps.clone();
-    if let Ok(exact) = values.number(expr, signed, domain) {
+    if let Ok(exact) = if signed { values.offset(expr, domain) } else { values.number(expr, false, domain) } {
         return (Some(exact), true);
     }
     values.wraps = mark;

@@ -49,14 +49,15 @@ pub(super) fn shape(
 ) -> Result<Shape, Undecided> {
     let element_bytes = element_size(footprints, type_strides);
     let spans = spans(footprints, element_bytes)?;
-    let typed = with_symbolic_sizes(typed_sizes(type_strides, element_bytes), &spans)?;
-    let untyped = with_symbolic_sizes(Vec::new(), &spans)?;
+    let typed = typed_sizes(type_strides, element_bytes);
+    let guesses = [(typed, true), (Vec::new(), true), (Vec::new(), false)];
     let first_used = spans.iter().map(|span| span.start.constant_term()).min().unwrap_or(0);
     let origins = if has_header { [first_used, 0] } else { [0, first_used] };
     let mut attempts = Vec::new();
-    for sizes in [typed, untyped].into_iter().filter(|sizes| !sizes.is_empty()) {
+    for (typed, is_padded) in guesses {
+        let sizes = with_symbolic_sizes(typed, is_padded, &spans)?;
         for attempt in origins.map(|origin| (sizes.clone(), origin)) {
-            attempts.extend((!attempts.contains(&attempt)).then_some(attempt));
+            attempts.extend((!sizes.is_empty() && !attempts.contains(&attempt)).then_some(attempt));
         }
     }
     'attempts: for (sizes, origin) in attempts.into_iter().chain([(Vec::new(), 0)]) {
@@ -118,8 +119,13 @@ fn typed_sizes(type_strides: &[i64], element_bytes: i64) -> Vec<Polynomial> {
     strides.into_iter().filter_map(size).map(Polynomial::constant).collect()
 }
 
-/// Adds a size for each stride that still holds parameters after division by the sizes so far.
-fn with_symbolic_sizes(mut sizes: Vec<Polynomial>, spans: &[Span]) -> Result<Vec<Polynomial>, Undecided> {
+/// Adds a size for each stride that still holds parameters after division by the sizes so far. A stride of `n + 1`
+/// is a row if `is_padded`, and else a diagonal.
+fn with_symbolic_sizes(
+    mut sizes: Vec<Polynomial>,
+    is_padded: bool,
+    spans: &[Span],
+) -> Result<Vec<Polynomial>, Undecided> {
     let divide = |offsets: &[Polynomial], size: &Polynomial| -> Result<Vec<_>, Undecided> {
         offsets.iter().map(|offset| Ok(offset.divided(size)?.0)).collect()
     };
@@ -135,6 +141,7 @@ fn with_symbolic_sizes(mut sizes: Vec<Polynomial>, spans: &[Span]) -> Result<Vec
         let Some(stride) = symbolic.min_by_key(|stride| (stride.degree(), stride.terms().len())) else {
             return Ok(sizes);
         };
+        let stride = stride.filtered(|monomial| is_padded || !monomial.is_empty());
         let sign = stride.terms().last().map_or(1, |leading| leading.1.signum());
         let primitive = stride.divided(&Polynomial::constant(sign * stride.content()))?.0;
         let factor = divide(&offsets, &primitive)?.iter().fold(0, |factor, each| gcd(factor, each.content() as u64));

@@ -110,6 +110,11 @@ impl<'a> Translator<'_, 'a, '_> {
         self.number_within(expr, signed, domain, DEEPEST)
     }
 
+    /// The bytes from an array's base to an access.
+    pub fn offset(&mut self, expr: Expr<'a>, domain: &Set) -> Result<Piecewise, Undecided> {
+        self.interpreted(expr, true, true, domain, DEEPEST)
+    }
+
     /// Any multiple of `unit` from `low` to `high`.
     pub fn any_of(&mut self, low: i64, high: i64, unit: i64) -> Result<Piecewise, Undecided> {
         let value = Affine::term(self.new_local(), unit);
@@ -213,6 +218,17 @@ impl<'a> Translator<'_, 'a, '_> {
         domain: &Set,
         depth: u32,
     ) -> Result<Piecewise, Undecided> {
+        self.interpreted(expr, signed, false, domain, depth)
+    }
+
+    fn interpreted(
+        &mut self,
+        expr: Expr<'a>,
+        signed: bool,
+        is_offset: bool,
+        domain: &Set,
+        depth: u32,
+    ) -> Result<Piecewise, Undecided> {
         let bits = expr.bits();
         if let Some(number) = expr.as_constant() {
             let number = if signed { number } else { zero_extend(number, bits).try_into().map_err(|_| Undecided)? };
@@ -231,7 +247,12 @@ impl<'a> Translator<'_, 'a, '_> {
             if outside.pieces().is_empty() {
                 continue;
             }
-            if bits <= NARROW || bits < WIDEST && covers(&outside, &points, &mut self.budget) {
+            let is_certain = covers(&outside, &points, &mut self.budget);
+            if is_certain && is_offset {
+                // Only a boxed loop without a bound gets that far, and no access leaves its object.
+                continue;
+            }
+            if bits <= NARROW || bits < WIDEST && is_certain {
                 let wrapped = value.plus(&Affine::term(self.new_local(), -(1 << bits)))?;
                 *case = Case { when: case.when.and(&between(&wrapped, low, high)?), value: (&wrapped).into() };
             } else {

@@ -97,6 +97,40 @@ impl<'a> Check<'a> {
         numbered.into_iter().map(|(inst, number)| (inst, scopes[number])).collect()
     }
 
+    /// Also proves, for the scopes, which loads never read what stores to their own object wrote earlier in the loop.
+    /// That outlasts a rewriting of the addresses after which it could not be found again.
+    pub fn with_known_flows(mut self, nest: &LoopAccesses) -> Self {
+        let groups = self.form_groups(nest);
+        let group = |access: usize| {
+            let access = &nest.accesses[access];
+            groups[access.address?.stream as usize][usize::from(access.is_store)]
+        };
+        let (mut verdicts, mut budget) = (Vec::<((Value, Value), bool)>::new(), Budget::new(4000));
+        for (store, load) in
+            nest.ordered_pairs().filter(|&(a, b)| nest.accesses[a].is_store && !nest.accesses[b].is_store)
+        {
+            let Some(key) = group(store).zip(group(load)) else { continue };
+            let at = verdicts.iter().position(|known| known.0 == key).unwrap_or(verdicts.len());
+            verdicts.extend((at == verdicts.len()).then_some((key, true)));
+            let misses = |distances: &Distances| nest.always_misses(store, load, distances, &mut budget);
+            verdicts[at].1 = verdicts[at].1 && nest.flow_patterns(store, load).iter().all(misses);
+        }
+        self.unread.extend(verdicts.into_iter().filter_map(|(key, is_free)| is_free.then_some(key)));
+        self
+    }
+
+    /// The loads of a stream are one group, and its stores another. Returns the two for each stream.
+    fn form_groups(&mut self, nest: &LoopAccesses) -> Vec<[Option<Value>; 2]> {
+        let mut groups = vec![[None; 2]; nest.streams.len()];
+        self.members.clear();
+        for access in &nest.accesses {
+            let Some(address) = access.address else { continue };
+            let group = groups[address.stream as usize][usize::from(access.is_store)].get_or_insert(access.inst);
+            self.members.push((access.inst, *group));
+        }
+        groups
+    }
+
     fn add(&mut self, test: Test<'a>) {
         if test.in_place.is_some() {
             self.tests.extend((!self.tests.contains(&test)).then_some(test));
@@ -269,13 +303,7 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
         if self.streams.is_empty() {
             return self.check;
         }
-        // The loads of a stream are one group, and its stores another.
-        let mut groups = vec![[None; 2]; nest.streams.len()];
-        for access in &nest.accesses {
-            let Some(address) = access.address else { continue };
-            let group = groups[address.stream as usize][usize::from(access.is_store)].get_or_insert(access.inst);
-            self.check.members.push((access.inst, *group));
-        }
+        let groups = self.check.form_groups(nest);
         for at in 0..self.streams.len() {
             let (streams, need) = self.streams[at];
             let pairs: Vec<_> = nest.ordered_pairs().filter(|&(a, b)| self.streams_of(a, b) == Some(streams)).collect();

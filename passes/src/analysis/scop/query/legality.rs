@@ -115,7 +115,13 @@ impl<'a> LoopAccesses<'a, '_> {
         self.always_misses(first, second, &Distances::new(), &mut Budget::new(STEPS / 10))
     }
 
-    fn always_misses(&self, first: usize, second: usize, distances: &Distances, budget: &mut Budget) -> bool {
+    pub(super) fn always_misses(
+        &self,
+        first: usize,
+        second: usize,
+        distances: &Distances,
+        budget: &mut Budget,
+    ) -> bool {
         let conditions = Pair::new(self, first, second, distances).and_then(|pair| pair.conditions_to_miss(budget));
         conditions.is_some_and(|conditions| conditions.is_empty())
     }

@@ -4,8 +4,10 @@
 //! between the addresses, then delinearisation of each stride that is known only at run time, then the Omega test.
 //! Addresses within one object are taken not to wrap around.
 
+use std::cell::RefCell;
+
 use hexweave_mir::cfg::Loop;
-use hexweave_mir::ir::IntPredicate;
+use hexweave_mir::ir::{BinaryOp, IntPredicate};
 use hexweave_mir::memory_facts::least_overlapping_trip;
 use hexweave_mir::trip_count::Condition;
 use smallvec::SmallVec;
@@ -213,12 +215,13 @@ impl<'q, 'a, 'f> Pair<'q, 'a, 'f> {
     /// The trips on which the two meet, as inputs for the first and outputs for the second.
     fn system(&self) -> Result<Conjunction, Undecided> {
         let trip = |side: usize, at: usize| [Variable::Input, Variable::Output][side](at as u32);
-        let mut symbols = SmallVec::<[Expr; 8]>::new();
-        let mut linear = |expr: Expr<'a>, side: usize| {
+        let symbols = RefCell::new(SmallVec::<[Expr; 8]>::new());
+        let linear = |expr: Expr<'a>, side: usize| {
             expr.terms().try_fold(Affine::constant(expr.offset()), |sum, term| {
                 let loops = self.nest.function.cfg.loops();
                 let counts = |each: &Dimension| term.product.kind() == Kind::Trip(loops.header(each.id));
                 let variable = self.dimensions.iter().position(counts).map(|at| trip(side, at)).unwrap_or_else(|| {
+                    let mut symbols = symbols.borrow_mut();
                     if !symbols.contains(&term.product) {
                         symbols.push(term.product);
                     }
@@ -247,6 +250,20 @@ impl<'q, 'a, 'f> Pair<'q, 'a, 'f> {
             if dimension.distance.1 < FAR {
                 system.add(Constraint::at_least(&Affine::constant(dimension.distance.1), &distance)?);
             }
+        }
+        // A widened loop's count is a quotient of what its accesses lie apart.
+        let mut at = 0;
+        let nth_symbol = |at: usize| symbols.borrow().get(at).copied();
+        while let Some(symbol) = nth_symbol(at) {
+            if let Kind::Binary(BinaryOp::UDiv, dividend, divisor) = symbol.kind()
+                && let Some(divisor @ 1..) = divisor.as_constant()
+                && !dividend.any(&mut |part| matches!(part.kind(), Kind::Trip(_)))
+            {
+                let remainder = linear(dividend, 0)?.plus(&Affine::term(Variable::Parameter(at as u32), -divisor))?;
+                system.add(Constraint::greater(&Affine::constant(divisor), &remainder)?);
+                system.add(Constraint::non_negative(remainder));
+            }
+            at += 1;
         }
         system.add(Constraint::greater(&Affine::constant(self.bytes[0]), &difference)?);
         system.add(Constraint::greater(&difference, &Affine::constant(-self.bytes[1]))?);
