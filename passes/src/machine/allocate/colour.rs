@@ -42,6 +42,7 @@ struct Web {
     weight: f32,
     allowed: RegUnits,
     is_constant: bool,
+    is_pinned: bool,
 }
 
 /// One end of a move, seen from the lane at its other end.
@@ -82,7 +83,12 @@ impl Colouring {
             }
         }
         partners.sort_by_key(|partner| partner.lane);
-        let result = Self { webs: Webs::new(ranges, info), colours: vec![None; ranges.nodes.len()], occupancy, failed: Vec::new() };
+        let result = Self {
+            webs: Webs::new(ranges, info),
+            colours: vec![None; ranges.nodes.len()],
+            occupancy,
+            failed: Vec::new(),
+        };
         let spread = order == Order::Roomy && context.options.opt_level == OptLevel::Speed;
         let mut chooser = Chooser { ranges, info, result, partners, cheap, reserved, spread };
         chooser.colour_all(context, order);
@@ -114,7 +120,16 @@ impl Colouring {
 
 impl Chooser<'_> {
     fn describe(&self, root: u32) -> Option<Web> {
-        let mut web = Web { root, start: Position::MAX, end: 0, size: 0, weight: 0.0, allowed: !self.reserved, is_constant: true };
+        let mut web = Web {
+            root,
+            start: Position::MAX,
+            end: 0,
+            size: 0,
+            weight: 0.0,
+            allowed: !self.reserved,
+            is_constant: true,
+            is_pinned: false,
+        };
         for segment in self.result.webs.segments(self.ranges, root).iter().flatten() {
             (web.start, web.end) = (web.start.min(segment.start), web.end.max(segment.end));
             web.size += segment.end - segment.start;
@@ -123,6 +138,7 @@ impl Chooser<'_> {
             web.weight += node.weight;
             web.allowed &= node.allowed;
             web.is_constant &= node.is_constant;
+            web.is_pinned |= node.is_pinned;
         }
         web.is_constant &= web.size > TINY * STEP;
         (web.size > 0).then_some(web)
@@ -142,7 +158,13 @@ impl Chooser<'_> {
             if context.target.holder(class.bank).is_some() {
                 // A bank of four registers fills up often, so what is cheapest to hold elsewhere goes last.
                 let is_tiny = web.size <= TINY * STEP;
-                return if is_local { (u8::from(!is_tiny), web.start) } else { (2, heaviest_first) };
+                return if web.is_pinned {
+                    (0, web.start)
+                } else if is_local {
+                    (u8::from(!is_tiny), web.start)
+                } else {
+                    (2, heaviest_first)
+                };
             }
             let (is_single, is_local) = (u8::from(class.half.is_none()), u8::from(is_local));
             match order {
@@ -196,7 +218,9 @@ impl Chooser<'_> {
         }
         let is_free = |&reg: &PhysReg| {
             let desc = info.register(reg);
-            let clash = desc.halves.map_or(desc.units & taken[0], |[low, high]| info.units(low) & taken[0] | info.units(high) & taken[1]);
+            let clash = desc
+                .halves
+                .map_or(desc.units & taken[0], |[low, high]| info.units(low) & taken[0] | info.units(high) & taken[1]);
             clash == 0 && desc.units & !web.allowed == 0
         };
         candidates.iter().copied().filter(is_free).collect()

@@ -3,23 +3,24 @@
 //! A constant is recomputed. A predicate or modifier waits in a register of a larger bank. Anything else waits in a
 //! stack slot, which it shares with the rest of its web. The function stays in SSA form.
 
-use super::ranges::{Ranges, UNDEFINED};
+use super::holders::{Holders, Need, Point};
+use super::pressure::Pressure;
+use super::ranges::{Ranges, STEP, UNDEFINED, width};
 use super::webs::Webs;
 use crate::machine::clean::remove_dead_code;
-use crate::machine::effects::{end_of_body, is_constant, loops_with_calls};
+use crate::machine::effects::{end_of_body, is_constant};
 use cranelift_entity::{EntityRef, SecondaryMap};
-use hexweave_mir::cfg::{Block, Loop};
+use hexweave_mir::cfg::Block;
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{
-    Exit, InstrFlags, MachineFunction, MachineInst, Opcode, Operand, Phi, PhysReg, Reg, RegClass, Slot, SlotData,
-    TargetInfo, VirtReg,
+    Exit, MachineFunction, MachineInst, Operand, Part, Phi, PhysReg, Reg, RegClass, Slot, SlotData, TargetInfo, VirtReg,
 };
 use hexweave_mir::target::registers::Transfer;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-/// A value that was in a register this few instructions ago is read there again.
-const REUSE_DISTANCE: usize = 6;
+/// Outside loops, a constant stays in a register only while this many others are free, so that it never costs a save.
+const CONSTANT_MARGIN: u8 = 12;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 enum Home {
@@ -33,7 +34,7 @@ enum Home {
 /// How far from a read its value may be fetched.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// Before the innermost loop, or for an earlier read nearby.
+    /// Before the innermost loop, or for an earlier read, if there is room in between.
     Generous,
     Immediate,
 }
@@ -43,8 +44,6 @@ pub enum Reach {
 pub struct History {
     /// For a register that was fetched from a slot, that slot. It need not be stored again.
     fetched_from: SecondaryMap<VirtReg, Option<Slot>>,
-    /// It was fetched before its loop already.
-    is_preloaded: SecondaryMap<VirtReg, bool>,
 }
 
 pub fn new_slot(function: &mut MachineFunction, info: &TargetInfo, class: RegClass) -> Slot {
@@ -58,15 +57,13 @@ struct Evictor<'a> {
     context: &'a Context<'a>,
     history: &'a mut History,
     reach: Reach,
-    has_call: SecondaryMap<Loop, bool>,
+    /// For each stored phi, where its arguments meet.
+    meetings: SecondaryMap<VirtReg, Home>,
     homes: SecondaryMap<VirtReg, Home>,
     defined_in: SecondaryMap<VirtReg, Option<Block>>,
-    /// For an evicted value, a register that held it lately, and when.
-    recent: SecondaryMap<VirtReg, Option<(VirtReg, usize)>>,
-    /// Counts instructions, and leaps at calls and blocks.
-    time: usize,
-    /// The values fetched at the end of a block, for the loop after it.
-    preloaded: FxHashMap<(VirtReg, Block), VirtReg>,
+    holders: Holders<'a>,
+    /// The arguments, by phi and index, that need no fetch.
+    passed_on: FxHashSet<(VirtReg, usize)>,
     tails: Vec<(Block, MachineInst)>,
 }
 
@@ -74,11 +71,11 @@ pub fn evict(
     function: &mut MachineFunction,
     context: &Context,
     (ranges, webs): (&Ranges, &Webs),
-    victims: &[VirtReg],
+    (victims, pressure): (&[VirtReg], Pressure),
     (history, reach): (&mut History, Reach),
 ) {
     let info = context.target.info();
-    let blocks = function.cfg.blocks().to_vec();
+    let blocks = function.cfg.dominators().preorder().to_vec();
     let mut is_victim = SecondaryMap::<VirtReg, bool>::new();
     victims.iter().for_each(|&victim| is_victim[victim] = true);
     let (mut homes, mut defined_in) = (SecondaryMap::<VirtReg, Home>::new(), SecondaryMap::new());
@@ -100,12 +97,21 @@ pub fn evict(
     victims.iter().for_each(|&victim| is_apart[victim.index()] = is_undefined(victim));
     let mut meeting_nodes = SecondaryMap::<VirtReg, u32>::new();
     ranges.meetings.iter().for_each(|&(node, phi)| meeting_nodes[VirtReg::from_u32(phi)] = node);
-    for phi in blocks.iter().flat_map(|&block| &function.blocks[block].phis) {
+    let phis = || blocks.iter().flat_map(|&block| function.blocks[block].phis.iter().map(move |phi| (block, phi)));
+    let web_of = |node: u32| webs.root(2 * node);
+    let mut stored_on_leaving = FxHashSet::default();
+    for (block, phi) in phis().filter(|(_, phi)| is_victim[phi.dest]) {
+        stored_on_leaving.extend(function.cfg.preds(block).iter().map(|&pred| (pred, web_of(meeting_nodes[phi.dest]))));
+    }
+    for (block, phi) in phis() {
         let meeting = meeting_nodes[phi.dest];
-        is_apart[phi.dest.index()] |= webs.root(2 * phi.dest.as_u32()) != webs.root(2 * meeting);
-        for arg in phi.args.iter().filter_map(|arg| arg.virt()) {
-            is_apart[arg.index()] |= webs.root(2 * arg.as_u32()) != webs.root(2 * meeting)
-                || function.classes[arg] != function.classes[phi.dest];
+        is_apart[phi.dest.index()] |= web_of(phi.dest.as_u32()) != web_of(meeting);
+        for (arg, &pred) in
+            phi.args.iter().zip(function.cfg.preds(block)).filter_map(|(arg, pred)| Some((arg.virt()?, pred)))
+        {
+            let is_foreign =
+                web_of(arg.as_u32()) != web_of(meeting) || function.classes[arg] != function.classes[phi.dest];
+            is_apart[arg.index()] |= is_foreign && stored_on_leaving.contains(&(pred, web_of(arg.as_u32())));
             is_apart[meeting as usize] |= is_undefined(arg);
         }
     }
@@ -132,25 +138,23 @@ pub fn evict(
         }
     }
 
-    let has_call = loops_with_calls(function, info);
-    let (recent, preloaded) = (SecondaryMap::new(), FxHashMap::default());
+    let holders = Holders::new(ranges, pressure);
     let mut evictor = Evictor {
         function,
         context,
         history,
         reach,
-        has_call,
         homes,
+        meetings,
         defined_in,
-        recent,
-        time: 0,
-        preloaded,
+        holders,
+        passed_on: FxHashSet::default(),
         tails: Vec::new(),
     };
-    blocks.iter().for_each(|&block| evictor.rewrite_instructions(block));
+    blocks.iter().for_each(|&block| evictor.rewrite_instructions(Point { block, at: ranges.starts[block] + 1 }));
     evictor.write_tails();
     // Phis come second, so that the code which they add is not rewritten again.
-    let heads: Vec<_> = blocks.iter().map(|&block| evictor.rewrite_phis(block, &meetings)).collect();
+    let heads: Vec<_> = blocks.iter().map(|&block| evictor.rewrite_phis(block)).collect();
     evictor.write_tails();
     for (block, head) in blocks.into_iter().zip(heads) {
         evictor.function.blocks[block].insts.splice(0..0, head);
@@ -190,40 +194,55 @@ impl Evictor<'_> {
         Reg::Virt(fresh, part)
     }
 
-    /// The block before the innermost loop around a read, if the value can be fetched there.
-    fn preload_point(&self, reg: VirtReg, block: Block) -> Option<Block> {
+    /// The end of the block before the innermost loop around a read, if the value exists there.
+    fn preload_point(&self, reg: VirtReg, block: Block) -> Option<Point> {
         let (loops, dominators) = (self.function.cfg.loops(), self.function.cfg.dominators());
-        let id = loops.loop_of(block).filter(|&id| loops.is_innermost(id) && !self.has_call[id])?;
+        let id = loops.loop_of(block).filter(|&id| loops.is_innermost(id))?;
         let above = dominators.parent(loops.header(id)).filter(|&above| loops.loop_of(above) == loops.parent(id))?;
-        let is_outside = self.defined_in[reg].is_some_and(|home| dominators.dominates(home, above));
-        (is_outside && !self.history.is_preloaded[reg] && !matches!(self.homes[reg], Home::Held(_))).then_some(above)
+        self.defined_in[reg].filter(|&home| dominators.dominates(home, above)).map(|_| self.holders.end_of(above))
     }
 
-    /// Like [`Self::fetch`], but it takes what is at hand.
-    fn obtain(&mut self, reg: Reg, fixed: Option<PhysReg>, block: Block, out: &mut Vec<MachineInst>) -> Reg {
-        let Reg::Virt(virt, part) = reg else { return reg };
-        if self.homes[virt] == Home::Register {
-            return reg;
+    fn need(&self, reg: VirtReg) -> Need {
+        let margin = if let Home::Recomputed(_) = self.homes[reg] { CONSTANT_MARGIN } else { 0 };
+        Need { width: width(self.context.target.info(), self.function.classes[reg]) as u8, margin }
+    }
+
+    /// A register that holds an evicted value already, and can do so up to this point.
+    fn at_hand(&mut self, reg: VirtReg, point: Point) -> Option<VirtReg> {
+        let (cfg, need) = (&self.function.cfg, self.need(reg));
+        let (holder, from) = self.holders.nearest(cfg, reg, point)?;
+        let serves =
+            from == point || self.reach == Reach::Generous && self.holders.extend(cfg, holder, (from, point), need);
+        serves.then(|| self.holders.record(reg, holder, point)).map(|()| holder)
+    }
+
+    /// Like [`Self::fetch`], but it takes what is at hand, or else fetches before the loop if it can.
+    fn obtain(&mut self, reg: Reg, fixed: Option<PhysReg>, point: Point, out: &mut Vec<MachineInst>) -> Reg {
+        let Some((virt, part)) = self.evicted(reg) else { return reg };
+        let must_fetch = fixed.is_some() && matches!(self.homes[virt], Home::Held(_));
+        if let Some(holder) = if must_fetch { None } else { self.at_hand(virt, point) } {
+            return Reg::Virt(holder, part);
         }
-        let is_generous = self.reach == Reach::Generous;
-        let distance = if is_generous && fixed.is_none() { REUSE_DISTANCE } else { 0 };
-        if let Some((held, _)) = self.recent[virt].filter(|&(_, time)| self.time - time <= distance) {
-            return Reg::Virt(held, part);
+        let mut code = Vec::new();
+        let fetched = self.fetch(reg, fixed, &mut code);
+        let (holder, need) =
+            (fetched.virt().expect("a fetch gives a virtual register"), Need { margin: 0, ..self.need(virt) });
+        let before_loop =
+            self.preload_point(virt, point.block).filter(|_| self.reach == Reach::Generous && !must_fetch);
+        match before_loop.filter(|&above| self.holders.extend(&self.function.cfg, holder, (above, point), need)) {
+            Some(above) => {
+                self.tails.extend(code.into_iter().map(|inst| (above.block, inst)));
+                self.holders.record(virt, holder, above);
+            }
+            None => out.append(&mut code),
         }
-        let whole = |reg: Reg| reg.virt().expect("a fetch gives a virtual register");
-        let Some(above) = self.preload_point(virt, block).filter(|_| is_generous) else {
-            let fresh = self.fetch(reg, fixed, out);
-            self.recent[virt] = Some((whole(fresh), self.time));
-            return fresh;
-        };
-        if !self.preloaded.contains_key(&(virt, above)) {
-            let mut tail = Vec::new();
-            let fresh = whole(self.fetch(reg, None, &mut tail));
-            self.tails.extend(tail.into_iter().map(|inst| (above, inst)));
-            self.preloaded.insert((virt, above), fresh);
-            self.history.is_preloaded[fresh] = true;
-        }
-        Reg::Virt(self.preloaded[&(virt, above)], part)
+        self.holders.record(virt, holder, point);
+        fetched
+    }
+
+    fn evicted(&self, reg: Reg) -> Option<(VirtReg, Part)> {
+        let Reg::Virt(reg, part) = reg else { return None };
+        (self.homes[reg] != Home::Register).then_some((reg, part))
     }
 
     fn write_tails(&mut self) {
@@ -233,45 +252,62 @@ impl Evictor<'_> {
         }
     }
 
-    fn rewrite_instructions(&mut self, block: Block) {
+    /// Starts at the head of a block.
+    fn rewrite_instructions(&mut self, mut point: Point) {
+        let block = point.block;
         let insts = std::mem::take(&mut self.function.blocks[block].insts);
         let mut out = Vec::with_capacity(insts.len());
-        self.time += REUSE_DISTANCE;
         for mut inst in insts {
-            let defs: SmallVec<[VirtReg; 2]> = inst.defs().filter_map(Reg::virt).collect();
+            point.at += STEP;
+            let defs: SmallVec<[VirtReg; 2]> = inst.defs().filter_map(|def| Some(self.evicted(def)?.0)).collect();
             if defs.iter().any(|&def| matches!(self.homes[def], Home::Recomputed(_))) {
                 continue;
             }
-            self.time += 1;
             for operand in inst.regs_mut().filter(|operand| !operand.is_def()) {
-                operand.reg = self.obtain(operand.reg, operand.fixed, block, &mut out);
-            }
-            if inst.opcode == Opcode::REGION
-                || self.context.target.info().instr(inst.opcode).flags.contains(InstrFlags::CALL)
-            {
-                self.time += REUSE_DISTANCE;
+                operand.reg = self.obtain(operand.reg, operand.fixed, point, &mut out);
             }
             out.push(inst);
             for def in defs {
-                if self.homes[def] != Home::Register && self.history.fetched_from[def].is_none() {
+                if self.history.fetched_from[def].is_none() {
                     let home = self.homes[def].clone();
                     self.transfer(Transfer::Save, def.into(), self.function.classes[def], &home, &mut out);
-                    self.recent[def] = Some((def, self.time));
+                    self.holders.record(def, def, Point { at: point.at + 1, ..point });
                 }
             }
         }
+        point.at += STEP;
         if let Exit::Branch(predicate) = self.function.blocks[block].exit {
-            self.time += 1;
-            self.function.blocks[block].exit = Exit::Branch(self.obtain(predicate, None, block, &mut out));
+            self.function.blocks[block].exit = Exit::Branch(self.obtain(predicate, None, point, &mut out));
         }
         self.function.blocks[block].insts = out;
+        self.pass_on_holders(point);
     }
 
-    /// Returns the code for the head of the block. `meetings` says where the arguments of each stored phi meet.
-    fn rewrite_phis(&mut self, block: Block, meetings: &SecondaryMap<VirtReg, Home>) -> Vec<MachineInst> {
+    /// Gives the phis after the end of a block the arguments that are still in registers.
+    fn pass_on_holders(&mut self, end: Point) {
+        for succ in SmallVec::<[Block; 2]>::from_slice(self.function.cfg.succs(end.block)) {
+            let mut phis = std::mem::take(&mut self.function.blocks[succ].phis);
+            let index = if phis.is_empty() { 0 } else { self.function.cfg.pred_index(succ, end.block) };
+            for phi in &mut phis {
+                if let Some((arg, part)) = self.evicted(phi.args[index])
+                    && matches!(self.homes[arg], Home::Stack(_))
+                    && self.homes[arg] != self.meetings[phi.dest]
+                    && let Some(holder) = self.at_hand(arg, end)
+                {
+                    phi.args[index] = Reg::Virt(holder, part);
+                    self.passed_on.insert((phi.dest, index));
+                }
+            }
+            self.function.blocks[succ].phis = phis;
+        }
+    }
+
+    /// Returns the code for the head of the block.
+    fn rewrite_phis(&mut self, block: Block) -> Vec<MachineInst> {
         let (mut head, mut tail, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for Phi { dest, mut args } in std::mem::take(&mut self.function.blocks[block].phis) {
-            let (home, meeting, class) = (self.homes[dest].clone(), &meetings[dest], self.function.classes[dest]);
+            let (home, meeting, class) =
+                (self.homes[dest].clone(), &self.meetings[dest].clone(), self.function.classes[dest]);
             for (index, arg) in args.iter_mut().enumerate() {
                 match (&home, arg.virt().map(|arg| &self.homes[arg])) {
                     (Home::Held(_), Some(&Home::Held(holder))) => *arg = holder.into(),
@@ -283,7 +319,9 @@ impl Evictor<'_> {
                         *arg = fresh.into();
                     }
                     _ => {
-                        *arg = self.fetch(*arg, None, &mut tail);
+                        if !self.passed_on.contains(&(dest, index)) {
+                            *arg = self.fetch(*arg, None, &mut tail);
+                        }
                         self.transfer(Transfer::Save, *arg, class, meeting, &mut tail);
                     }
                 }

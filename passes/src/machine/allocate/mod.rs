@@ -11,6 +11,7 @@
 
 mod colour;
 mod evict;
+mod holders;
 mod occupancy;
 mod pressure;
 mod ranges;
@@ -98,23 +99,20 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             .collect();
         rounds += 1;
         let is_large = context.target.holder(bank).is_none();
-        let can_split = is_large && split::is_possible(function);
-        if is_large && (rounds > SLACK.len() || victims.iter().any(|reg| !ranges.nodes[reg.index()].is_constant) || victims.is_empty()) {
-            let usable = info.units_of(info.class(singles_of(info, bank)).allocatable) & !context.target.reserved(function);
-            let uncoloured = std::mem::take(&mut victims);
-            while victims.is_empty() && let Some(&slack) = SLACK.get(rounds - 1) {
-                victims = pressure::victims(&ranges, &colouring.webs, info, function.classes.len(), usable, slack);
-                rounds += usize::from(victims.is_empty());
-            }
-            if victims.is_empty() && !can_split {
-                victims = uncoloured;
-            }
-        }
-        if can_split {
-            if victims.is_empty() && !std::mem::replace(&mut edges_are_split, true) {
+        let usable = info.units_of(info.class(singles_of(info, bank)).allocatable) & !context.target.reserved(function);
+        let uncoloured = victims.clone();
+        // A constant may have been refused only because it is not worth a save.
+        let is_constant = |reg: &VirtReg| ranges.nodes[reg.index()].is_constant;
+        let forces_constants = rounds > 1 || victims.iter().all(is_constant);
+        victims.retain(|reg| forces_constants && is_constant(reg));
+        let slack = if is_large { SLACK[rounds.min(SLACK.len()) - 1] } else { 0 };
+        let pressure =
+            pressure::relieve((&ranges, &colouring.webs), info, function.classes.len(), (usable, slack), &mut victims);
+        if is_large && split::is_possible(function) {
+            if rounds > SLACK.len() && !std::mem::replace(&mut edges_are_split, true) {
                 split::split_critical_edges(function);
                 continue;
-            } else if victims.is_empty() {
+            } else if rounds > SLACK.len() {
                 rewrite::permute_regions(function, info, Banks::of(bank), &ranges, &colouring);
                 settle(function, context, Banks::of(bank), |function| {
                     split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies)
@@ -125,11 +123,13 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             }
         } else if rounds > GENTLE_ROUNDS + 1 {
             return Err(too_many(bank));
-        } else if rounds > GENTLE_ROUNDS || victims.is_empty() {
+        } else if rounds > GENTLE_ROUNDS || victims.is_empty() && uncoloured.is_empty() {
             victims = function.classes.keys().filter(in_bank).collect();
+        } else if victims.is_empty() {
+            victims = uncoloured;
         }
         let reach = if rounds <= 2 { Reach::Generous } else { Reach::Immediate };
- evict::evict(function, context, (&ranges, &colouring.webs), &victims, (&mut history, reach));
+        evict::evict(function, context, (&ranges, &colouring.webs), (&victims, pressure), (&mut history, reach));
     }
     start_loops_at_back_edges(function);
     for block in function.blocks.values_mut() {

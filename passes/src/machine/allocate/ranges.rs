@@ -66,6 +66,8 @@ pub struct Node {
     /// How often it is read or written.
     pub weight: f32,
     pub is_constant: bool,
+    /// It is a register of a region, which cannot be evicted.
+    pub is_pinned: bool,
 }
 
 /// The registers of a region that may be permuted, each with its node.
@@ -82,6 +84,7 @@ pub struct Ranges {
     /// Where each lane is read or written.
     pub touches: Vec<(Lane, Position)>,
     pub starts: SecondaryMap<Block, Position>,
+    pub ends: SecondaryMap<Block, Position>,
     pub length: Position,
     /// For each node where a phi's arguments meet, the node of the phi.
     pub meetings: Vec<(u32, u32)>,
@@ -136,14 +139,16 @@ struct Builder<'a> {
 impl Ranges {
     pub fn new(function: &MachineFunction, context: &Context, banks: Banks, frequencies: &Frequencies) -> Self {
         let (info, count) = (context.target.info(), function.classes.len());
-        let node = |&class| Node { class, allowed: RegUnits::MAX, weight: 0.0, is_constant: false };
+        let node = |&class| Node { class, allowed: RegUnits::MAX, weight: 0.0, is_constant: false, is_pinned: false };
         let mut ranges = Self {
             nodes: function.classes.values().map(node).collect(),
             segments: vec![Segments::new(); 2 * count],
             values: (0..2 * count as Lane).collect(),
             moves: Vec::new(),
             reserved: Vec::new(),
-            touches: Vec::new(), starts: SecondaryMap::new(),
+            touches: Vec::new(),
+            starts: SecondaryMap::new(),
+            ends: SecondaryMap::new(),
             length: 0,
             meetings: Vec::new(),
             regions: vec![RegionNodes::new(); function.regions.len()],
@@ -151,10 +156,12 @@ impl Ranges {
         for &block in function.cfg.blocks() {
             ranges.starts[block] = ranges.length;
             ranges.length += STEP * (function.blocks[block].insts.len() as Position + 2);
+            ranges.ends[block] = ranges.length;
         }
         let block = function.cfg.entry();
         let homes = vec![(block, 0..0); 2 * count];
-        let mut builder = Builder { function, context, info, banks, ranges, homes, far_reads: Vec::new(), block, weight: 0.0 };
+        let mut builder =
+            Builder { function, context, info, banks, ranges, homes, far_reads: Vec::new(), block, weight: 0.0 };
         for &block in function.cfg.blocks() {
             (builder.block, builder.weight) = (block, frequencies.of(block));
             builder.scan_block();
@@ -178,16 +185,18 @@ impl Builder<'_> {
         lanes(self.function, self.info, self.banks, reg)
     }
 
-    fn end(&self, block: Block) -> Position {
-        self.ranges.position(block, self.function.blocks[block].insts.len()) + STEP
-    }
-
     fn value(&self, lane: Lane) -> Lane {
         self.ranges.values[lane as usize]
     }
 
     fn add_node(&mut self, class: RegClass) -> u32 {
-        self.ranges.nodes.push(Node { class, allowed: RegUnits::MAX, weight: self.weight, is_constant: false });
+        self.ranges.nodes.push(Node {
+            class,
+            allowed: RegUnits::MAX,
+            weight: self.weight,
+            is_constant: false,
+            is_pinned: false,
+        });
         self.ranges.segments.extend([Segments::new(), Segments::new()]);
         self.ranges.nodes.len() as u32 - 1
     }
@@ -198,7 +207,7 @@ impl Builder<'_> {
 
     fn define(&mut self, lane: Lane, at: Position, until: Position) {
         self.homes[lane as usize] = (self.block, at..until);
-self.ranges.touches.push((lane, until - 1));
+        self.ranges.touches.push((lane, until - 1));
         self.ranges.nodes[lane as usize / 2].weight += self.weight;
     }
 
@@ -208,7 +217,7 @@ self.ranges.touches.push((lane, until - 1));
         }
         self.ranges.nodes[lane as usize / 2].weight += self.weight;
         self.ranges.touches.push((lane, at));
-match &mut self.homes[lane as usize] {
+        match &mut self.homes[lane as usize] {
             (home, span) if *home == self.block => span.end = span.end.max(at + 1),
             _ => self.far_reads.push((lane, self.block, at + 1)),
         }
@@ -244,13 +253,17 @@ match &mut self.homes[lane as usize] {
         }
         if let Exit::Branch(predicate) = function.blocks[block].exit {
             for lane in self.lanes(predicate) {
-                self.read(lane, self.end(block) - STEP + 1);
+                self.read(lane, self.ranges.ends[block] - STEP + 1);
             }
         }
     }
 
     fn scan_move(&mut self, inst: &MachineInst, at: Position) {
-        let mut sources = inst.uses().flat_map(|source| lanes(self.function, self.info, self.banks, source)).collect::<SmallVec<[Lane; 2]>>().into_iter();
+        let mut sources = inst
+            .uses()
+            .flat_map(|source| lanes(self.function, self.info, self.banks, source))
+            .collect::<SmallVec<[Lane; 2]>>()
+            .into_iter();
         for lane in inst.defs().next().map_or(0..0, |dest| self.lanes(dest)) {
             let source = sources.next();
             self.ranges.values[lane as usize] = source.map_or(UNDEFINED, |source| self.value(source));
@@ -264,15 +277,19 @@ match &mut self.homes[lane as usize] {
     fn scan_inst(&mut self, inst: &MachineInst, at: Position) {
         let info = self.info;
         let mut clobbered = clobbers(self.function, self.context, inst);
-        let region = if inst.opcode == Opcode::REGION { self.scan_region(inst, at, &mut clobbered) } else { RegionNodes::new() };
+        let region =
+            if inst.opcode == Opcode::REGION { self.scan_region(inst, at, &mut clobbered) } else { RegionNodes::new() };
         let mut held = 0;
         for (index, operand) in inst.regs() {
             let (lanes, owner) = (self.lanes(operand.reg), owner(inst, operand));
             if lanes.is_empty() {
                 continue;
             }
-            if let Some(OperandKind::Use(class) | OperandKind::Def(class)) = info.instr(inst.opcode).operands.get(index).map(|desc| desc.kind) {
-                let (node, accepted) = (&mut self.ranges.nodes[lanes.start as usize / 2], info.class(class).allocatable);
+            if let Some(OperandKind::Use(class) | OperandKind::Def(class)) =
+                info.instr(inst.opcode).operands.get(index).map(|desc| desc.kind)
+            {
+                let (node, accepted) =
+                    (&mut self.ranges.nodes[lanes.start as usize / 2], info.class(class).allocatable);
                 if class != node.class && lanes.len() == 1 && accepted.len() < 16 && !accepted.is_empty() {
                     node.allowed &= info.units_of(accepted);
                 }
@@ -315,18 +332,22 @@ match &mut self.homes[lane as usize] {
         }
     }
 
-    /// Gives a node to each general or vector register of a region, so that it can be chosen afresh.
+    /// Gives a node to each register of a region, so that it can be chosen afresh.
     fn scan_region(&mut self, inst: &MachineInst, at: Position, clobbered: &mut RegUnits) -> RegionNodes {
         let (info, index) = (self.info, inst.operands[0].imm().expect("a region has an index") as usize);
         let mut limits: SmallVec<[(PhysReg, RegUnits); 4]> = SmallVec::new();
         let mut regs: SmallVec<[PhysReg; 32]> = inst.regs().filter_map(|(_, operand)| operand.fixed).collect();
+        let mut implicit = 0;
         for inner in self.function.regions[index].insts() {
+            implicit |= info.units_of(info.instr(inner.opcode).implicit_defs)
+                | info.units_of(info.instr(inner.opcode).implicit_uses);
             for (index, operand) in inner.regs() {
                 let Reg::Phys(reg) = operand.reg else { continue };
                 if !regs.contains(&reg) {
                     regs.push(reg);
                 }
-                if let Some(OperandKind::Use(class)) = info.instr(inner.opcode).operands.get(index).map(|desc| desc.kind)
+                if let Some(OperandKind::Use(class)) =
+                    info.instr(inner.opcode).operands.get(index).map(|desc| desc.kind)
                     && class != info.register(reg).class
                 {
                     limits.push((reg, info.units_of(info.class(class).allocatable)));
@@ -338,9 +359,11 @@ match &mut self.homes[lane as usize] {
         for reg in regs {
             let class = info.register(reg).class;
             let (bank, allocatable) = (info.class(class).bank, info.class(class).allocatable);
-            let is_free = matches!(bank, RegBank::General | RegBank::Vector) && self.banks.contains(bank);
+            let is_free = bank != RegBank::Modifier && self.banks.contains(bank) && info.units(reg) & implicit == 0;
             if is_free && allocatable.contains(&reg) && region_lane(info, &nodes, half(info, reg, 0)).is_none() {
-                nodes.push((reg, self.add_node(class)));
+                let node = self.add_node(class);
+                self.ranges.nodes[node as usize].is_pinned = true;
+                nodes.push((reg, node));
             }
         }
         for (reg, allowed) in limits {
@@ -365,7 +388,13 @@ match &mut self.homes[lane as usize] {
                 if input != UNDEFINED {
                     self.occupy(lane, at + 1..at + 2, input);
                 }
-                let held = if result != UNDEFINED { result } else if is_kept { input } else { lane };
+                let held = if result != UNDEFINED {
+                    result
+                } else if is_kept {
+                    input
+                } else {
+                    lane
+                };
                 self.occupy(lane, at + 2..at + 3, held);
             }
             *clobbered &= !info.units(reg);
@@ -399,7 +428,7 @@ match &mut self.homes[lane as usize] {
                 for (from, meeting) in self.lanes(arg).zip(2 * node..) {
                     let value = self.value(from);
                     if value != UNDEFINED {
-                        self.occupy(meeting, at + 1..self.end(pred), value);
+                        self.occupy(meeting, at + 1..self.ranges.ends[pred], value);
                         self.add_move(at, Place::Lane(from), Place::Lane(meeting));
                     }
                 }
@@ -424,13 +453,15 @@ match &mut self.homes[lane as usize] {
                     continue;
                 }
                 for &pred in cfg.preds(block) {
-                    if std::mem::replace(&mut live_out[pred.index()], lane) == lane || !cfg.dominators().is_reachable(pred) {
+                    if std::mem::replace(&mut live_out[pred.index()], lane) == lane
+                        || !cfg.dominators().is_reachable(pred)
+                    {
                         continue;
                     }
                     if pred == home {
-                        self.homes[lane as usize].1.end = self.end(pred);
+                        self.homes[lane as usize].1.end = self.ranges.ends[pred];
                     } else {
-                        self.occupy(lane, self.ranges.starts[pred]..self.end(pred), value);
+                        self.occupy(lane, self.ranges.starts[pred]..self.ranges.ends[pred], value);
                         pending.push(pred);
                     }
                 }
