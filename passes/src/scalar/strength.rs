@@ -227,6 +227,11 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
             streams.push(Stream { anchor: address, block, has_own_phi, is_rewritten, members });
         }
     }
+    // The plainest address comes first, so that the others lie at positive multiples of one stride from it.
+    streams.sort_by_cached_key(|stream| {
+        let weight = stream.anchor.terms().map(|term| i128::from(term.coefficient)).sum::<i128>();
+        (cfg.dominators().position(stream.block), weight)
+    });
     streams.retain(|stream| stream.is_rewritten || stream.members.len() > 1);
     streams
 }
@@ -313,7 +318,13 @@ fn plan_counter<'a>(scev: &mut Scev<'a, '_>, id: Loop) -> Option<Counter<'a>> {
     other_tests.retain(|test| others.iter().any(|exit| exit.test == test.0));
     let range = scev.range(backedges, count.guards);
     // With other exits, the promise on the loop may be theirs to keep.
-    let most = if count.exits.len() == counted.len() { count.max.unwrap_or(range.umax) } else { range.umax };
+    let mut most = range.umax;
+    if count.exits.len() == counted.len() {
+        most = count.max.unwrap_or(most);
+        if most >= u32::MAX.into() && walks_memory(scev, id, latch) {
+            most = 1 << 31;
+        }
+    }
     let to_trips = |backedges: u64| u32::try_from(backedges).ok()?.checked_add(1);
     let trips = (most <= u32::MAX.into() && can_expand(scev, backedges)).then(|| match most {
         0 => scev.arena.constant(1, 32),
@@ -326,6 +337,19 @@ fn plan_counter<'a>(scev: &mut Scev<'a, '_>, id: Loop) -> Option<Counter<'a>> {
         other_tests,
         min_trips: to_trips(range.umin).unwrap_or(u32::MAX),
         max_trips: to_trips(most),
+    })
+}
+
+/// Whether each trip accesses memory a little further on. No object fills half of the address space.
+fn walks_memory(scev: &mut Scev, id: Loop, latch: Block) -> bool {
+    let Function { cfg, dfg, .. } = scev.function;
+    let blocks = cfg.loops().blocks(id).iter().filter(|&&block| cfg.dominators().dominates(block, latch));
+    blocks.flat_map(|&block| dfg.insts(block)).any(|&value| {
+        matches!(dfg[value].op, Op::Load(access) | Op::Store(access) if access.is_plain()) && {
+            let address = scev.address(value);
+            let step = scev.recurrence(address, id).and_then(|found| found.step.as_constant());
+            address.bits() == 32 && step.is_some_and(|step| (1..1 << 24).contains(&step.unsigned_abs()))
+        }
     })
 }
 

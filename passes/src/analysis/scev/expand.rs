@@ -96,6 +96,7 @@ impl<'a> Expander<'a> {
             return value;
         }
         while let Some(id) = self.loop_around(function, block)
+            && !self.emitted.contains_key(&(expr, block))
             && !varies(function, expr, id)
             && let Some(preheader) = function.cfg.preheader(id)
         {
@@ -193,18 +194,7 @@ impl<'a> Expander<'a> {
             ));
         }
         let family = (function.cfg.loops().header(id), expr.base(), step);
-        let relatives = self.relatives.get(&family).map_or(&[][..], |relatives| &relatives[..]);
-        let distances =
-            relatives.iter().take_while(|&&relative| relative != expr).map(|&relative| (relative, expr - relative));
-        // Nearest is a constant distance, then one whose register is in use already. Integers take only the first.
-        let cost = |distance: Expr<'a>| match distance.as_constant() {
-            Some(_) => 0,
-            None => {
-                1 + u32::from(distance.offset() != 0) + 2 * u32::from(!self.units.contains(&scaled_unit(distance).0))
-            }
-        };
-        let nearest = distances.filter(|&(_, distance)| expr.base().is_some() || cost(distance) == 0);
-        let Some((relative, distance)) = nearest.min_by_key(|&(_, distance)| cost(distance)) else {
+        let Some((relative, distance, _)) = self.nearest_relative(family, expr) else {
             return self.emit_phi(function, id, expr);
         };
         if distance.as_constant().is_some() {
@@ -224,10 +214,39 @@ impl<'a> Expander<'a> {
         Some(value)
     }
 
+    /// The relative that is cheapest to start from, its distance, and whether that needs no further register.
+    /// An integer has only relatives at a constant distance.
+    fn nearest_relative(&self, family: Family<'a>, expr: Expr<'a>) -> Option<(Expr<'a>, Expr<'a>, bool)> {
+        let earlier = self.relatives.get(&family)?.iter().take_while(|&&relative| relative != expr);
+        let priced = earlier.map(|&relative| {
+            let distance = expr - relative;
+            let unit = scaled_unit(distance).0;
+            let is_at_hand = matches!(unit.kind(), Kind::Value(_)) || self.units.contains(&unit);
+            let cost = 1 + u32::from(distance.offset() != 0) + 2 * u32::from(!is_at_hand);
+            (if distance.as_constant().is_some() { 0 } else { cost }, relative, distance)
+        });
+        let (cost, relative, distance) = priced.min_by_key(|priced| priced.0)?;
+        (expr.base().is_some() || cost == 0).then_some((relative, distance, cost <= 1))
+    }
+
+    /// A phi needs a register of its own anyway, so adding to a neighbour's start costs no more than copying a
+    /// value that would have to stay alive across the loops around.
+    fn emit_start(&mut self, function: &mut Function, preheader: Block, start: Expr<'a>) -> Value {
+        let family = (preheader, start.base(), start.constant(0));
+        let value = match self.nearest_relative(family, start).filter(|nearest| nearest.2 && start.base().is_some()) {
+            Some((relative, distance, _)) => self.emit_addition(function, preheader, relative, distance),
+            None => self.emit(function, preheader, start),
+        };
+        self.emitted.insert((start, preheader), value);
+        self.add_relative(family, start);
+        value
+    }
+
     fn emit_phi(&mut self, function: &mut Function, id: Loop, expr: Expr<'a>) -> Option<Value> {
         let (header, preheader) = (function.cfg.loops().header(id), function.cfg.preheader(id)?);
         let (start, step) = as_recurrence(function, expr, id)?;
-        let (start_value, step_value) = (self.emit(function, preheader, start), self.expand(function, preheader, step));
+        let (start_value, step_value) =
+            (self.emit_start(function, preheader, start), self.expand(function, preheader, step));
         let phi = add_recurrence(function, header, start_value, step_value).0;
         self.bind(expr, phi);
         self.add_relative((header, expr.base(), step), expr);
@@ -289,6 +308,9 @@ impl<'a> Expander<'a> {
 
     fn emit_addition(&mut self, function: &mut Function, block: Block, a: Expr<'a>, b: Expr<'a>) -> Value {
         let (a, b) = if a.base().is_none() && b.base().is_some() { (b, a) } else { (a, b) };
+        if a.base().is_none() && b.offset() == 0 && b.terms().all(|term| term.coefficient < 0) {
+            return self.emit_binary(function, block, BinaryOp::Sub, a, -b);
+        }
         if a.base().is_some() && b.offset() == 0 {
             let (unit, twos) = scaled_unit(b);
             let (base, index) = (self.emit(function, block, a), self.expand(function, block, unit));
