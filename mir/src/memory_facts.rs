@@ -17,6 +17,14 @@ pub struct AliasScope {
 
 impl AliasScope {
     pub const GROUPS: usize = 16;
+    /// The low bits of a domain hold the depth of the checked loop. The greatest stands for any deeper too.
+    pub const DEPTHS: u16 = 8;
+
+    /// Whether it holds between all trips of the loop of this depth around the access, and not only within each.
+    pub fn holds_throughout(self, depth: u32) -> bool {
+        let checked = self.domain % Self::DEPTHS;
+        checked < Self::DEPTHS - 1 && u32::from(checked) <= depth
+    }
 
     /// Whether the two never touch the same byte.
     pub fn is_apart_from(self, other: Self) -> bool {
@@ -92,7 +100,7 @@ pub struct MemoryFacts {
 impl MemoryFacts {
     /// An [`AliasScope::domain`] that the function has not used. They count down, away from those of hand-written IR.
     pub fn new_scope_domain(&mut self) -> Option<u16> {
-        self.domains = self.domains.checked_add(1)?;
+        self.domains = self.domains.checked_add(AliasScope::DEPTHS)?;
         Some(self.domains.wrapping_neg())
     }
 

@@ -40,7 +40,7 @@ impl<'a> Interchange<'a> {
             let used: usize = shape.insts(dfg).map(|value| dfg[value].args.iter().filter(is_inside).count()).sum();
             shape.insts(dfg).map(|value| uses(value) as usize).sum::<usize>() == used
         };
-        if !around.iter().all(is_plain) || !is_own(&shapes[0], outer) || !is_own(&shapes[1], inner) {
+        if shapes[0].has_inner_scopes(dfg) || !around.iter().all(is_plain) || !is_own(&shapes[0], outer) || !is_own(&shapes[1], inner) {
             return None;
         }
         let mut inductions = |id: Loop| -> Option<Vec<_>> {

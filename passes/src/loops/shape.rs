@@ -16,6 +16,7 @@ pub struct Shape {
     /// In reverse postorder, the header first.
     pub blocks: Vec<Block>,
     pub latch: Block,
+pub depth: u32,
 }
 
 impl Shape {
@@ -23,7 +24,7 @@ impl Shape {
         let (cfg, dfg) = (&function.cfg, &function.dfg);
         let latch = cfg.latch(id).filter(|_| cfg.preheader(id).is_some())?;
         let blocks = cfg.loops().blocks(id);
-        can_clone(dfg, blocks).then(|| Self { blocks: blocks.to_vec(), latch })
+        can_clone(dfg, blocks).then(|| Self { blocks: blocks.to_vec(), latch, depth: cfg.loops().depth(id) })
     }
 
     pub fn header(&self) -> Block {
@@ -39,6 +40,20 @@ impl Shape {
     pub fn exit(&self, function: &Function) -> Block {
         let succs = function.cfg.succs(self.latch);
         succs[usize::from(succs[0] == self.header())]
+    }
+
+    /// Whether a run-time check inside the loop has left facts that hold only within one of its trips.
+    pub fn has_inner_scopes(&self, dfg: &Dfg) -> bool {
+        self.insts(dfg).filter_map(|value| dfg[value].op.access()).any(|access| !access.scope.holds_throughout(self.depth))
+    }
+
+    /// Drops the facts that do not hold between the trips of the loop of this depth.
+    pub fn forget_scopes(&self, dfg: &mut Dfg, depth: u32) {
+        for value in self.insts(dfg).collect::<Vec<_>>() {
+            if let Some(access) = dfg[value].op.access_mut().filter(|access| !access.scope.holds_throughout(depth)) {
+                access.scope = Default::default();
+            }
+        }
     }
 
     pub fn insts<'d>(&'d self, dfg: &'d Dfg) -> impl Iterator<Item = Value> + Clone + 'd {

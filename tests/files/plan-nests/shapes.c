@@ -101,6 +101,13 @@ NEST(window) {
   return 0;
 }
 
+// The rows of `a` and `b` may be apart while one row is the next of the other.
+NEST(short_rows) {
+  for (int i = 0; i < n; i++)
+    for (int k = 0; k < 2; k++) b[2 * i + k] = a[2 * i + k] * 3 + 1;
+  return 0;
+}
+
 NEST(columns) {
   for (int x = 0; x < n; x++)
     for (int y = 1; y < m; y++) a[16 * y + x] += b[a[16 * (y - 1) + x] % 16];

@@ -65,7 +65,10 @@ impl<'a> Lanes<'a> {
         let function = scev.function;
         let dfg = &function.dfg;
         let shape = Shape::of(function, id).ok_or("it cannot be copied")?;
-        let trips = trips(scev, id).ok_or("its trip count is not known on entry")?;
+        if shape.has_inner_scopes(dfg) {
+return Err("a loop inside it depends on a run-time check of its own");
+}
+let trips = trips(scev, id).ok_or("its trip count is not known on entry")?;
         let users = users_in(dfg, &shape);
         let mut carried = Vec::new();
         for &phi in dfg.phis(shape.header()) {

@@ -32,6 +32,8 @@ pub struct Check<'a> {
     apart: Vec<(Value, Value)>,
     /// Groups of stores, each with a group of loads that never reads what it wrote.
     unread: Vec<(Value, Value)>,
+/// Of the checked loop.
+depth: u32,
 }
 
 impl<'a> Check<'a> {
@@ -55,7 +57,8 @@ impl<'a> Check<'a> {
         // Facts about groups carry over only where the two checks group alike.
         if self.members.is_empty() || other.members.is_empty() || self.members == other.members {
             self.members = if self.members.is_empty() { other.members } else { self.members };
-            self.apart.extend(other.apart);
+            self.depth = self.depth.max(other.depth);
+self.apart.extend(other.apart);
             self.unread.extend(other.unread);
         }
         self
@@ -78,7 +81,9 @@ impl<'a> Check<'a> {
                 numbered.push((inst, number));
             }
         }
-        let mask = |holds: &dyn Fn(Value, AliasScope) -> bool| {
+        let own = self.depth.min((AliasScope::DEPTHS - 1).into()) as u16;
+let domain = domain + groups.iter().map(|(_, before)| before.domain % AliasScope::DEPTHS).fold(own, u16::max);
+let mask = |holds: &dyn Fn(Value, AliasScope) -> bool| {
             groups.iter().enumerate().fold(0, |mask, (at, other)| mask | u16::from(holds(other.0, other.1)) << at)
         };
         let scope = |(at, &(group, before)): (usize, &(Value, AliasScope))| AliasScope {
@@ -202,7 +207,8 @@ pub(super) struct Needs<'q, 'a, 'f> {
 
 impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
     pub fn new(nest: &'q LoopAccesses<'a, 'f>) -> Self {
-        Self { nest, check: Check::default(), streams: Vec::new() }
+        let depth = nest.function.cfg.loops().depth(nest.id);
+Self { nest, check: Check { depth, ..Check::default() }, streams: Vec::new() }
     }
 
     pub fn require(&mut self, conditions: Conditions<'a>) {
