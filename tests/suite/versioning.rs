@@ -35,6 +35,9 @@ KERNEL row_sums(int *sums, const int *x, int rows, int n, int stride) {
 KERNEL divide(int *out, const int *in, int n) {
   for (int i = 0; i < n; i++) out[i] = (int)(in[i] * 0.75f) + 5;
 }
+KERNEL look_up(int *out, const int *in, const int *table, int n) {
+  for (int i = 0; i < n; i++) out[i] = table[in[i] & 15] * 3 % 64;
+}
 KERNEL relax(int *d, int n) {
   for (int via = 0; via < n; via++)
     for (int from = 0; from < n; from++)
@@ -62,6 +65,7 @@ int main(void) {
     show(), cleared_flag(words, words + 100, words + 50, 8 * size);
     for (int shift = -3; shift < 30; shift += 1 + (shift > 3) * 6) {
       show(), row_sums(words + 60 + shift, words + 60, size, 5, 3 * size - 7);
+      show(), look_up(words + 60 + shift, words, words + 70, 5 * size);
       show(), divide(words + 60 + shift, words + 60, 5 * size);
     }
     show(), relax(words, 2 * size + 2);

@@ -17,5 +17,10 @@ void apart(float *restrict out, const float *in, int n) {
 void recurrence(float *v, int n, int lag) {
   for (int i = lag; i < n; i++) v[i] = v[i - lag] * 3;
 }
+
+void look_up(unsigned char *out, const unsigned char *in, const unsigned char *table, int n) {
+  for (int i = 0; i < n; i++) out[i] = table[in[i]];
+}
 // check: ; scale: applied: a run-time overlap check lets loads run ahead
+// nextln: ; look_up: applied
 // not: applied

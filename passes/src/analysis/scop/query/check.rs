@@ -108,7 +108,7 @@ let mask = |holds: &dyn Fn(Value, AliasScope) -> bool| {
         let groups = self.form_groups(nest);
         let group = |access: usize| {
             let access = &nest.accesses[access];
-            groups[access.address?.stream as usize][usize::from(access.is_store)]
+            groups[access.place?.stream as usize][usize::from(access.is_store)]
         };
         let (mut verdicts, mut budget) = (Vec::<((Value, Value), bool)>::new(), Budget::new(4000));
         for (store, load) in
@@ -129,7 +129,7 @@ let mask = |holds: &dyn Fn(Value, AliasScope) -> bool| {
         let mut groups = vec![[None; 2]; nest.streams.len()];
         self.members.clear();
         for access in &nest.accesses {
-            let Some(address) = access.address else { continue };
+            let Some(address) = access.place else { continue };
             let group = groups[address.stream as usize][usize::from(access.is_store)].get_or_insert(access.inst);
             self.members.push((access.inst, *group));
         }
@@ -246,11 +246,11 @@ Self { nest, check: Check { depth, ..Check::default() }, streams: Vec::new() }
     /// Keeps one field apart from an array that lies between fields of the same object.
     fn field_apart(&mut self, field: usize, array: usize) -> Option<()> {
         let (access, array) = (self.nest.accesses[field], self.nest.stream(array)?);
-        let (fields, offset) = (self.nest.stream(field)?, access.address?.offset);
-        if !fields.strides.is_empty() || offset < array.high && array.low < offset + i64::from(access.bytes) {
+        let (fields, offset) = (self.nest.stream(field)?, access.place?.offset);
+        if !fields.strides.is_empty() || offset < array.high && array.low < offset + i64::from(access.reach) {
             return None;
         }
-        let place = (fields.start.as_integer() + offset, fields.start.constant(access.bytes.into()));
+        let place = (fields.start.as_integer() + offset, fields.start.constant(access.reach.into()));
         let conditions = disjoint(place, self.range(array));
         self.require(conditions);
         Some(())
@@ -258,7 +258,7 @@ Self { nest, check: Check { depth, ..Check::default() }, streams: Vec::new() }
 
     /// The two different streams of a pair, in order.
     fn streams_of(&self, first: usize, second: usize) -> Option<(usize, usize)> {
-        let [a, b] = [first, second].map(|access| self.nest.accesses[access].address.map(|at| at.stream as usize));
+        let [a, b] = [first, second].map(|access| self.nest.accesses[access].place.map(|at| at.stream as usize));
         (a? != b?).then_some((a?.min(b?), a?.max(b?)))
     }
 
@@ -282,13 +282,13 @@ Self { nest, check: Check { depth, ..Check::default() }, streams: Vec::new() }
             return None;
         }
         let (a, b) = (self.nest.accesses[first], self.nest.accesses[second]);
-        let gap = b.address?.offset - a.address?.offset;
+        let gap = b.place?.offset - a.place?.offset;
         let end = |on_one_trip: i64, step: i64| {
             let furthest = on_one_trip + step * if step > 0 { most } else { least };
             End { furthest, on_one_trip, spans_loop: whole && step > 0 }
         };
-        let (low, high) = (end(i64::from(a.bytes) - 1 - gap, -step), end(i64::from(b.bytes) - 1 + gap, step));
-        Some(Window { ends: if a.address?.stream as usize == streams.0 { [low, high] } else { [high, low] } })
+        let (low, high) = (end(i64::from(a.reach) - 1 - gap, -step), end(i64::from(b.reach) - 1 + gap, step));
+        Some(Window { ends: if a.place?.stream as usize == streams.0 { [low, high] } else { [high, low] } })
     }
 
     fn note(&mut self, streams: (usize, usize), need: Need) {

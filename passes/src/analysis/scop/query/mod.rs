@@ -16,10 +16,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::analysis::alias::{Alias, writes_memory};
-use crate::analysis::scev::{Expr, Scev};
+use crate::analysis::scev::{Expr, Kind, Scev};
 
 /// Pairs of accesses are quadratic in this.
 const MOST_ACCESSES: usize = 512;
+/// An index that could reach further than this many bytes probably does not, and a check on all of them would fail.
+const LONGEST_TABLE: i64 = 4096;
 
 /// Accesses of one stream have equal strides, and differ by their offsets alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +46,9 @@ pub struct LoopAccess {
     pub innermost: Loop,
     /// None unless it is a start plus a stride for each loop.
     pub address: Option<Address>,
+    /// The same, or for a table look-up the lowest address, and how many bytes from there it may touch.
+    place: Option<Address>,
+    reach: u32,
     block: Block,
     /// Counts the times that control has entered or left an inner loop before the access.
     piece: u32,
@@ -110,14 +115,31 @@ impl<'a, 'f> LoopAccesses<'a, 'f> {
                     continue;
                 }
                 let (expr, bytes) = (scev.address(inst), dfg.accessed_type(inst).bytes());
-                let stream = *known.entry(expr.without_offset()).or_insert_with_key(|&expr| {
-                    let object = alias.object(dfg, dfg[inst].args[0]);
-                    found.streams.push(split_stream(scev, expr, innermost, id, object)?);
-                    Some(found.streams.len() as u32 - 1)
-                });
-                let address = stream.map(|stream| Address { stream, offset: expr.offset() });
+                let mut locate = |scev: &Scev<'a, 'f>, expr: Expr<'a>, is_exact: bool| {
+                    let stream = *known.entry((expr.without_offset(), is_exact)).or_insert_with_key(|&(expr, _)| {
+                        let object = alias.object(dfg, dfg[inst].args[0]);
+                        found.streams.push(split_stream(scev, expr, innermost, id, object)?);
+                        Some(found.streams.len() as u32 - 1)
+                    });
+                    stream.map(|stream| Address { stream, offset: expr.offset() })
+                };
+                let address = locate(scev, expr, true);
+                let (place, reach) = match address.is_none().then(|| table_range(scev, expr, id)).flatten() {
+                    Some((lowest, spread)) => (locate(scev, lowest, false), bytes + spread),
+                    None => (address, bytes),
+                };
                 let is_store = dfg[inst].op.is_store();
-                found.accesses.push(LoopAccess { inst, is_store, bytes, innermost, address, block, piece });
+                found.accesses.push(LoopAccess {
+                    inst,
+                    is_store,
+                    bytes,
+                    innermost,
+                    address,
+                    place,
+                    reach,
+                    block,
+                    piece,
+                });
             }
         }
         if let Some(excess) = found.accesses.get(MOST_ACCESSES) {
@@ -159,7 +181,7 @@ impl<'a, 'f> LoopAccesses<'a, 'f> {
     }
 
     fn stream(&self, access: usize) -> Option<&Stream<'a>> {
-        self.accesses[access].address.map(|address| &self.streams[address.stream as usize])
+        self.accesses[access].place.map(|address| &self.streams[address.stream as usize])
     }
 
     fn extent(&self, id: Loop) -> Extent<'a> {
@@ -239,9 +261,9 @@ impl<'a, 'f> LoopAccesses<'a, 'f> {
         let mut plain_in = vec![None; self.streams.len()];
         self.streams.iter_mut().for_each(|stream| stream.is_dense = is_regular);
         for access in &self.accesses {
-            let Some(Address { stream: at, offset }) = access.address else { continue };
+            let Some(Address { stream: at, offset }) = access.place else { continue };
             let stream = &mut self.streams[at as usize];
-            (stream.low, stream.high) = (stream.low.min(offset), stream.high.max(offset + i64::from(access.bytes)));
+            (stream.low, stream.high) = (stream.low.min(offset), stream.high.max(offset + i64::from(access.reach)));
             match dfg[access.inst].op {
                 Op::Load(_) | Op::Store(_) => plain_in[at as usize] = Some(access.block),
                 _ => stream.is_dense &= plain_in[at as usize] == Some(access.block),
@@ -263,6 +285,16 @@ fn is_fixed(scev: &mut Scev, value: Value, id: Loop, depth: u32) -> bool {
     let (expr, inst) = (scev.of(value), &scev.function.dfg[value]);
     scev.is_invariant(expr, id)
         || depth > 0 && inst.op.is_pure() && inst.args.iter().all(|&arg| is_fixed(scev, arg, id, depth - 1))
+}
+
+/// The lowest value of an address with an index that depends on data, and how much higher it can be.
+fn table_range<'a>(scev: &mut Scev<'a, '_>, address: Expr<'a>, id: Loop) -> Option<(Expr<'a>, u32)> {
+    let is_trip = |atom: Expr| matches!(atom.kind(), Kind::Trip(_));
+    let index =
+        address.filter_terms(|term| term.product.factors().any(|atom| !is_trip(atom) && !scev.is_invariant(atom, id)));
+    let range = index.base().is_none().then(|| scev.range(index, &[]))?;
+    let spread = range.max.checked_sub(range.min).filter(|&spread| spread < LONGEST_TABLE)?;
+    Some((address - index + range.min, spread as u32))
 }
 
 fn split_stream<'a>(

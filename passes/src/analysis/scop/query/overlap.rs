@@ -77,9 +77,9 @@ impl<'q, 'a, 'f> Pair<'q, 'a, 'f> {
             }
         }
         let [a, b] = [first, second].map(|access| nest.accesses[access]);
-        let gap = nest.stream(second)?.start - nest.stream(first)?.start + (b.address?.offset - a.address?.offset);
+        let gap = nest.stream(second)?.start - nest.stream(first)?.start + (b.place?.offset - a.place?.offset);
         let is_dense = nest.stream(first)?.is_dense || nest.stream(second)?.is_dense;
-        Some(Self { nest, dimensions, gap, bytes: [a.bytes.into(), b.bytes.into()], is_dense })
+        Some(Self { nest, dimensions, gap, bytes: [a.reach.into(), b.reach.into()], is_dense })
     }
 
     /// The conditions on strides under which the two never meet, unless they may meet anyway.
