@@ -222,7 +222,8 @@ impl Tables {
         let predicated = flags.iter().any(|flag| flag == "PREDICATED");
         let addressing = relations.addressing(index);
         let family = addressing.map(|(_, family)| self.families.start(vec![list(family.map(optional))]));
-        let mode = addressing.map_or("None".into(), |(mode, _)| format!("Some(AddressMode::{})", ADDRESS_MODES[mode].0));
+        let mode =
+            addressing.map_or("None".into(), |(mode, _)| format!("Some(AddressMode::{})", ADDRESS_MODES[mode].0));
         let fields = row.operands.iter().map(|operand| self.constant("Field", field(operand))).collect();
         let members = [
             ("name", self.text(&row.name)),
@@ -250,9 +251,11 @@ impl Tables {
     }
 
     fn descriptor(&mut self, row: &Row) -> String {
-        let operands = list(row.operands.iter().map(|operand| self.constant("OperandDesc", operand_descriptor(operand))));
+        let operands =
+            list(row.operands.iter().map(|operand| self.constant("OperandDesc", operand_descriptor(operand))));
         let operands = self.constant("&[OperandDesc]", format!("&{operands}"));
-        let [defs, uses] = ["writes", "reads"].map(|key| self.constant("&[PhysReg]", format!("&{}", list(implicit(row, key)))));
+        let [defs, uses] =
+            ["writes", "reads"].map(|key| self.constant("&[PhysReg]", format!("&{}", list(implicit(row, key)))));
         let flags = self.flags("InstrFlags", &descriptor_flags(row, &flags(row)));
         let (name, slots) = (&row.name, slots(row));
         format!(

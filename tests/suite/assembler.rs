@@ -22,7 +22,8 @@ fn contents(object: &Path) -> Vec<String> {
     for line in dump.lines().skip(2) {
         if line.ends_with(':') {
             heading = line;
-        } else if !(line.is_empty() || heading.contains("tab") || heading.contains(".rela") || line.contains(" l    d")) {
+        } else if !(line.is_empty() || heading.contains("tab") || heading.contains(".rela") || line.contains(" l    d"))
+        {
             lines.push(format!("{heading} {line}"));
         }
     }
@@ -99,12 +100,14 @@ fn branches_and_loops_reach_any_distance() {
                 ".globl f{case}_{gap}\nf{case}_{gap}: r8 = #0; p1 = cmp.eq(r0,#1); p2 = cmp.eq(r0,r0)\n{text}\n\
                  r0 = add(r8,#100); jumpr lr\n.space {gap}\n4: {{ r8 = add(r8,#10) }}:endloop0\n1: r0 = r8; jumpr lr\n"
             );
-            calls += &format!("{{ int f{case}_{gap}(int); printf(\"%d,%d \", f{case}_{gap}(0), f{case}_{gap}(1)); }}\n");
+            calls +=
+                &format!("{{ int f{case}_{gap}(int); printf(\"%d,%d \", f{case}_{gap}(0), f{case}_{gap}(1)); }}\n");
         }
     }
     let results = ["100,0 ", "100,0 ", "101,1 ", "100,0 ", "101,1 ", "101,1 ", "108,1 ", "30,30 ", "31,31 "];
     let scratch = Scratch::new();
-    let main = scratch.clang_object("main", &format!("#include <stdio.h>\nint main(void) {{ {calls} return 0; }}"), &[]);
+    let main =
+        scratch.clang_object("main", &format!("#include <stdio.h>\nint main(void) {{ {calls} return 0; }}"), &[]);
     for object in both_objects(&scratch, &source) {
         assert_eq!(scratch.link_and_run(&[main.clone(), object]), results.map(|result| result.repeat(6)).concat());
     }

@@ -140,7 +140,9 @@ fn every_row_encodes_and_decodes_as_in_llvm() {
         |field, _| range(field).0,
         |field, _| range(field).1,
         random_number,
-        |field, random| if field.extendable { range(field).1 + (1 << field.shift) } else { random_number(field, random) },
+        |field, random| {
+            if field.extendable { range(field).1 + (1 << field.shift) } else { random_number(field, random) }
+        },
         |field, random| if field.extendable { random.i32(..) >> 2 << 2 } else { random_number(field, random) },
     ];
     let mut random = Rng::with_seed(1);
@@ -185,7 +187,8 @@ fn aliases_mean_what_they_do_in_llvm() {
         for ((operand, letter), index) in alias.operands().iter().zip('a'..).zip(0..) {
             let spelled = match operand {
                 Some((_, class)) => {
-                    let members = (0..reg::COUNT).map(|index| PhysReg(index as u8)).filter(|&reg| class.encode(reg).is_some());
+                    let members =
+                        (0..reg::COUNT).map(|index| PhysReg(index as u8)).filter(|&reg| class.encode(reg).is_some());
                     reg::name(members.cycle().nth(first + index).unwrap()).to_string()
                 }
                 None if alias.syntax().contains("jump") => ".+8".into(),
@@ -214,10 +217,17 @@ fn rows_that_take_a_symbol_link_to_its_address() {
     let mut random = Rng::with_seed(3);
     let takes_symbol = |opcode: &Opcode| {
         let row = isa::row(*opcode);
-        row.extendable.and_then(|operand| row.immediate(operand.into())).is_some_and(|field| !field.pc_relative && field.bits != 7)
+        row.extendable
+            .and_then(|operand| row.immediate(operand.into()))
+            .is_some_and(|field| !field.pc_relative && field.bits != 7)
     };
-    let number = |field: Immediate, random: &mut Rng| if field.extendable { ADDRESS } else { random_number(field, random) };
-    let packets: Vec<_> = whole_opcodes().filter(|&opcode| opcode != op::C4_addipc).filter(takes_symbol).map(|opcode| legal_sample(opcode, &mut random, number)).collect();
+    let number =
+        |field: Immediate, random: &mut Rng| if field.extendable { ADDRESS } else { random_number(field, random) };
+    let packets: Vec<_> = whole_opcodes()
+        .filter(|&opcode| opcode != op::C4_addipc)
+        .filter(takes_symbol)
+        .map(|opcode| legal_sample(opcode, &mut random, number))
+        .collect();
     let scratch = Scratch::new();
     let source = lines(&packets).replace(&ADDRESS.to_string(), "somewhere+8");
     let ours = scratch.write("ours.o", assemble(&source, Format::Object).unwrap());
@@ -231,5 +241,4 @@ fn rows_that_take_a_symbol_link_to_its_address() {
             assert!(decoded.instructions.contains(packet.instructions.last().unwrap()), "{packet} became {decoded}");
         }
     }
-
 }

@@ -43,7 +43,13 @@ fn planned_and_forced_factors_keep_the_behaviour() {
         let after = transformed(&module, &before, PASSES, jam_count);
         for (name, (n, m)) in names(&source).flat_map(|name| SIZES.map(|size| (name, size))) {
             for second in [buffer(WORDS, 2), Argument::Inside { argument: 0, offset: 4 }] {
-                let args = [buffer(WORDS, 1), second, buffer(WORDS, 3), Argument::Number(n.into()), Argument::Number(m.into())];
+                let args = [
+                    buffer(WORDS, 1),
+                    second,
+                    buffer(WORDS, 3),
+                    Argument::Number(n.into()),
+                    Argument::Number(m.into()),
+                ];
                 let outcome = interpret::compare(&module, &before, &after, name, &args);
                 assert_eq!(outcome, Ok(()), "{name} with n={n}, m={m} and the factor {jam_count:?}");
             }

@@ -85,10 +85,11 @@ fn symbols_and_sections_are_those_of_clang() {
     // Each symbol's binding, type, section and visibility; each section's name, type and flags.
     let summary = |object: &Path| {
         let (symbols, sections) = (tool("llvm-objdump-22", &["-t"], object), tool("llvm-readelf-22", &["-SW"], object));
-        let symbols = symbols.lines().skip(2).filter(|line| !line.contains(" d ") && !line.contains(" df ")).filter_map(|line| {
-            let (head, tail) = line.split_once('\t')?;
-            Some(format!("{} {}", &head[9..], &tail[9..]))
-        });
+        let symbols =
+            symbols.lines().skip(2).filter(|line| !line.contains(" d ") && !line.contains(" df ")).filter_map(|line| {
+                let (head, tail) = line.split_once('\t')?;
+                Some(format!("{} {}", &head[9..], &tail[9..]))
+            });
         let sections = sections.lines().filter_map(|line| {
             let words: Vec<_> = line.split_once(']')?.1.split_whitespace().collect();
             words.get(6).filter(|flags| flags.contains('A')).map(|flags| format!("{} {} {flags}", words[0], words[1]))
@@ -99,7 +100,10 @@ fn symbols_and_sections_are_those_of_clang() {
     };
     let scratch = Scratch::new();
     let plain = (&["-O1", "-fcommon"][..], &[][..]);
-    let separate = (&["-O1", "-fPIC", "-ffunction-sections", "-fdata-sections"][..], &["-function-sections", "-data-sections"][..]);
+    let separate = (
+        &["-O1", "-fPIC", "-ffunction-sections", "-fdata-sections"][..],
+        &["-function-sections", "-data-sections"][..],
+    );
     for (flags, options) in [plain, separate] {
         let expected = summary(&scratch.clang_object("reference", source, flags));
         for object in both_objects(&scratch, &c_to_ir(source, flags), options) {
@@ -164,7 +168,8 @@ fn inline_assembly_takes_its_operands() {
 #[test]
 fn bad_inline_assembly_is_refused_at_its_place() {
     let scratch = Scratch::new();
-    let input = scratch.write("bad.ll", "define void @f() {\n  call void asm sideeffect \"r0 = shuffle\", \"\"()\n  ret void\n}\n");
+    let input = scratch
+        .write("bad.ll", "define void @f() {\n  call void asm sideeffect \"r0 = shuffle\", \"\"()\n  ret void\n}\n");
     let message = run_refused(hexweave().arg("compile").arg(input));
     assert!(message.contains("bad.ll:2") && message.contains("`r0 = shuffle`: unknown instruction"), "{message}");
 }

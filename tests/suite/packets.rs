@@ -79,7 +79,9 @@ fn the_compiler_writes_one_register_twice_only_under_opposite_conditions() {
 
 #[test]
 fn operands_and_versions_are_checked() {
-    let check = |opcode, values: &[i32], target| Packet::of(&[Instruction::new(opcode, values)]).check(&target, Author::Compiler);
+    let check = |opcode, values: &[i32], target| {
+        Packet::of(&[Instruction::new(opcode, values)]).check(&target, Author::Compiler)
+    };
     assert_eq!(check(op::L2_loadri_pi, &[0, 1, 1, 6], target()), Err(Violation::Operand));
     assert_eq!(check(op::L2_loadri_pi, &[0, 1, 2, 4], target()), Err(Violation::Operand));
     assert!(Instruction::new(op::L2_loadri_io, &[0, 1, 6]).extended);
@@ -142,7 +144,8 @@ fn random_packets(count: usize) -> Vec<Packet> {
                 sample(*random.choice(group).unwrap(), &mut random, random_register, random_number)
             };
             for (operand, field) in instruction.row().fields().iter().enumerate() {
-                let fits = |&reg: &PhysReg| field.role() == Some(Role::New) && field.class().unwrap().encode(reg).is_some();
+                let fits =
+                    |&reg: &PhysReg| field.role() == Some(Role::New) && field.class().unwrap().encode(reg).is_some();
                 let results = packet.instructions.iter().flat_map(Instruction::defs);
                 let parts = results.map(|result| reg::halves(result).map_or(result, |halves| halves[index % 2]));
                 parts.filter(fits).for_each(|result| instruction.values[operand] = register_value(result));
@@ -192,14 +195,19 @@ fn legal_packets_assemble_alike_in_llvm() {
     let (mut differences, mut halves) = (Vec::new(), BTreeSet::new());
     for (packet, (ours, theirs)) in packets.iter().zip(ours.iter().zip(&theirs)) {
         let comparable = theirs.1.len() == ours.1.len() && theirs.0.instructions.len() == ours.0.instructions.len();
-// Relaxation relies on LLVM's packets being no longer than ours.
+        // Relaxation relies on LLVM's packets being no longer than ours.
         if theirs.1.len() > ours.1.len() || comparable && meaning(&ours.0) != meaning(&theirs.0) {
             differences.push(format!("{packet}: {} here, {} in LLVM", ours.0, theirs.0));
         }
         halves.extend(ours.0.instructions.iter().filter(|half| half.row().kind == Kind::Sub).map(|half| half.opcode));
     }
     assert_eq!(differences, Vec::<String>::new());
-    assert!(packets.len() > 2_000 && halves.len() > 45, "{} packets with {} kinds of half", packets.len(), halves.len());
+    assert!(
+        packets.len() > 2_000 && halves.len() > 45,
+        "{} packets with {} kinds of half",
+        packets.len(),
+        halves.len()
+    );
 }
 
 #[test]
@@ -212,7 +220,11 @@ fn no_packet_is_refused_for_room_that_llvm_finds() {
     let refused: Vec<_> = packets.iter().filter(lacks_room).collect();
     assert!(refused.len() > 500);
     let scratch = Scratch::new();
-    let output = llvm_mc().args(["-mno-compound", "-mno-pairing"]).arg(scratch.write("refused.s", lines(refused.iter().copied()))).output().unwrap();
+    let output = llvm_mc()
+        .args(["-mno-compound", "-mno-pairing"])
+        .arg(scratch.write("refused.s", lines(refused.iter().copied())))
+        .output()
+        .unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     let failed = errors.lines().filter(|line| line.contains(": error:"));
     let failed: BTreeSet<usize> = failed.filter_map(|line| line.split(':').nth(1)?.parse().ok()).collect();

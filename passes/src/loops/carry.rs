@@ -44,7 +44,8 @@ struct Plan<'a> {
 /// Whether an instruction may write bytes that a load reads afterwards.
 pub(super) fn may_feed(dfg: &Dfg, alias: &mut Alias, write: Value, load: Value) -> bool {
     let scopes = dfg[write].op.access().zip(dfg[load].op.access());
-    !scopes.is_some_and(|(write, load)| load.scope.is_untouched_by_earlier(write.scope)) && alias.may_write(dfg, write, load)
+    !scopes.is_some_and(|(write, load)| load.scope.is_untouched_by_earlier(write.scope))
+        && alias.may_write(dfg, write, load)
 }
 
 pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
@@ -94,7 +95,10 @@ fn plan<'a>(scev: &mut Scev<'a, '_>, alias: &mut Alias, id: Loop) -> Option<Plan
         op => op.access().is_none_or(|access| access.is_plain()),
     };
     let accesses: Vec<Value> = insts.iter().copied().filter(|&value| dfg[value].op.access().is_some()).collect();
-    if !(2..=ACCESS_LIMIT).contains(&accesses.len()) || dfg.blocks[block].facts.role != LoopRole::Main || !insts.iter().all(is_simple) {
+    if !(2..=ACCESS_LIMIT).contains(&accesses.len())
+        || dfg.blocks[block].facts.role != LoopRole::Main
+        || !insts.iter().all(is_simple)
+    {
         return None;
     }
     let addresses: FxHashMap<Value, Expr> = accesses.iter().map(|&access| (access, scev.address(access))).collect();
@@ -104,10 +108,18 @@ fn plan<'a>(scev: &mut Scev<'a, '_>, alias: &mut Alias, id: Loop) -> Option<Plan
         let (address, ty) = (addresses[&load], dfg.ty(load));
         let Some(recurrence) = scev.recurrence(address, id) else { continue };
         let ahead = |other: Value| steps_between(address, *addresses.get(&other)?, recurrence.step);
-        let sources = accesses.iter().copied().filter(|&other| matches!(dfg[other].op, Op::Load(_) | Op::Store(_)) && dfg.accessed_type(other) == ty);
+        let sources = accesses
+            .iter()
+            .copied()
+            .filter(|&other| matches!(dfg[other].op, Op::Load(_) | Op::Store(_)) && dfg.accessed_type(other) == ty);
         // Of two at one address, the later has the value that the trip leaves there.
-        let nearest = sources.rev().filter_map(|other| Some((ahead(other).filter(|&steps| steps > 0)?, other))).min_by_key(|found| found.0);
-        let Some((distance, source)) = nearest.filter(|&(distance, _)| distance == 1 || distance <= MAX_CARRY && trips.is_some()) else {
+        let nearest = sources
+            .rev()
+            .filter_map(|other| Some((ahead(other).filter(|&steps| steps > 0)?, other)))
+            .min_by_key(|found| found.0);
+        let Some((distance, source)) =
+            nearest.filter(|&(distance, _)| distance == 1 || distance <= MAX_CARRY && trips.is_some())
+        else {
             continue;
         };
         let position = |value: Value| accesses.iter().position(|&access| access == value);
@@ -118,20 +130,32 @@ fn plan<'a>(scev: &mut Scev<'a, '_>, alias: &mut Alias, id: Loop) -> Option<Plan
             };
             // The write `back` trips before the load, for each such trip on which it comes between the two.
             let (bytes, written) = (i64::from(ty.bytes()), i64::from(dfg.accessed_type(write).bytes()));
-            let (first, last) = (i64::from(position(write) > position(load)), distance - i64::from(position(write) <= position(source)));
+            let (first, last) = (
+                i64::from(position(write) > position(load)),
+                distance - i64::from(position(write) <= position(source)),
+            );
             (first..=last).all(|back| gap - back * step >= bytes || gap - back * step <= -written)
         };
         if writes.iter().all(is_harmless) {
-            links.push(Link { load, source, distance, start: recurrence.start, step: recurrence.step, extension: None });
+            links.push(Link {
+                load,
+                source,
+                distance,
+                start: recurrence.start,
+                step: recurrence.step,
+                extension: None,
+            });
         }
     }
     (!links.is_empty()).then_some(Plan { block, preheader, trips, links })
 }
 
 fn find_extensions(dfg: &Dfg, uses: &SecondaryMap<Value, u32>, plan: &mut Plan) {
-    let is_extension = |&user: &Value| matches!(dfg[user].op, Op::Cast(CastOp::SExt | CastOp::ZExt)) && dfg.ty(user) == Type::I32;
+    let is_extension =
+        |&user: &Value| matches!(dfg[user].op, Op::Cast(CastOp::SExt | CastOp::ZExt)) && dfg.ty(user) == Type::I32;
     for link in plan.links.iter_mut().filter(|link| uses[link.load] == 1) {
-        link.extension = dfg.insts(plan.block).iter().copied().filter(is_extension).find(|&user| dfg[user].args[0] == link.load);
+        link.extension =
+            dfg.insts(plan.block).iter().copied().filter(is_extension).find(|&user| dfg[user].args[0] == link.load);
     }
 }
 

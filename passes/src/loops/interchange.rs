@@ -28,7 +28,8 @@ impl<'a> Interchange<'a> {
         let &[inner] = loops.children(outer) else { return None };
         let shapes = [Shape::of(function, outer)?, Shape::of(function, inner)?];
         let trips = [trips(scev, outer)?, trips(scev, inner).filter(|&trips| scev.is_invariant(trips, outer))?];
-        let around: Vec<Block> = loops.blocks(outer).iter().copied().filter(|&block| !loops.contains(inner, block)).collect();
+        let around: Vec<Block> =
+            loops.blocks(outer).iter().copied().filter(|&block| !loops.contains(inner, block)).collect();
         let is_plain = |&block: &Block| {
             let (phis, insts) = (dfg.phis(block).len(), dfg.insts(block));
             (phis == 0 || block == shapes[0].header())
@@ -40,7 +41,11 @@ impl<'a> Interchange<'a> {
             let used: usize = shape.insts(dfg).map(|value| dfg[value].args.iter().filter(is_inside).count()).sum();
             shape.insts(dfg).map(|value| uses(value) as usize).sum::<usize>() == used
         };
-        if shapes[0].has_inner_scopes(dfg) || !around.iter().all(is_plain) || !is_own(&shapes[0], outer) || !is_own(&shapes[1], inner) {
+        if shapes[0].has_inner_scopes(dfg)
+            || !around.iter().all(is_plain)
+            || !is_own(&shapes[0], outer)
+            || !is_own(&shapes[1], inner)
+        {
             return None;
         }
         let mut inductions = |id: Loop| -> Option<Vec<_>> {
@@ -100,6 +105,7 @@ fn trip_number(function: &mut Function, shape: &Shape) -> Value {
     let Function { cfg, dfg, .. } = function;
     let (phi, zero) = (dfg.add_phi(shape.header(), Type::I32, &[]), dfg.int(Type::I32, 0));
     let next = Builder::at_end(dfg, shape.latch).binary_const(BinaryOp::Add, phi, 1);
-    dfg[phi].args = cfg.preds(shape.header()).iter().map(|&pred| if pred == shape.latch { next } else { zero }).collect();
+    dfg[phi].args =
+        cfg.preds(shape.header()).iter().map(|&pred| if pred == shape.latch { next } else { zero }).collect();
     phi
 }

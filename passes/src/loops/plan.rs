@@ -60,8 +60,8 @@ struct Choice<'a> {
     id: Loop,
     jam: Jam<'a>,
     speed: f32,
-/// By how much it lowers the score.
-gain: f32,
+    /// By how much it lowers the score.
+    gain: f32,
 }
 
 enum Change<'a> {
@@ -104,16 +104,20 @@ pub fn unroll_innermost(function: &mut Function, context: &Context) -> Result<()
 }
 
 fn run_phase(function: &mut Function, context: &Context, phase: Phase) -> Result<(), Diagnostic> {
-    let (mut reserved, mut has_new_bodies) = (Reserved::default(), phase == Phase::Nests && wants_speed(function, context));
+    let (mut reserved, mut has_new_bodies) =
+        (Reserved::default(), phase == Phase::Nests && wants_speed(function, context));
     for _ in 0..if phase == Phase::Nests { ROUNDS } else { 1 } {
         if function.cfg.loops().is_empty() || context.options.opt_level == OptLevel::None {
             break;
         }
-        if has_new_bodies { close_loops(function); }
-let arena = Arena::new();
-let (scev, alias) = (Scev::new(function, &arena), Alias::new(function, context.module));
+        if has_new_bodies {
+            close_loops(function);
+        }
+        let arena = Arena::new();
+        let (scev, alias) = (Scev::new(function, &arena), Alias::new(function, context.module));
         let (uses, changes, remarks, settled) = (function.dfg.use_counts(), Vec::new(), Vec::new(), Vec::new());
-        let mut planner = Planner { context, reserved: &mut reserved, phase, scev, alias, uses, changes, remarks, settled };
+        let mut planner =
+            Planner { context, reserved: &mut reserved, phase, scev, alias, uses, changes, remarks, settled };
         if has_new_bodies {
             function.cfg.loops().roots().for_each(|root| planner.reserve_vector_loops(root));
         }
@@ -131,7 +135,7 @@ let (scev, alias) = (Scev::new(function, &arena), Alias::new(function, context.m
             break;
         }
         has_new_bodies &= changes.iter().any(|change| matches!(change, Change::UnrollFully(..)));
-apply(function, context, phase, &changes)?;
+        apply(function, context, phase, &changes)?;
     }
     Ok(())
 }
@@ -153,7 +157,7 @@ fn apply(function: &mut Function, context: &Context, phase: Phase, changes: &[Ch
     for change in changes {
         match change {
             Change::Jam(jam) if jam.lanes.needs_peeling => {}
-Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
+            Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
             Change::Interchange(interchange, ..) => interchange.apply(function),
             Change::Unroll(..) | Change::UnrollFully(..) => {}
         }
@@ -170,12 +174,17 @@ Change::Jam(jam) => prepared.push(jam::prepare(function, jam)),
                 unroll::partially(function, shape, *factor);
             }
             Change::Jam(jam) if jam.lanes.needs_peeling => unroll::peel(function, &jam.lanes.shape),
-Change::Jam(_) | Change::Interchange(..) => {}
+            Change::Jam(_) | Change::Interchange(..) => {}
         }
     }
-    let exposes_invariants = changes.iter().any(|change| matches!(change, Change::UnrollFully(..) | Change::Interchange(..)));
+    let exposes_invariants =
+        changes.iter().any(|change| matches!(change, Change::UnrollFully(..) | Change::Interchange(..)));
     // After vectorization the loads of a short loop are too wide to be kept in registers around it.
-if exposes_invariants && phase == Phase::Nests { tidy_and_hoist(function, context) } else { tidy(function, context) }
+    if exposes_invariants && phase == Phase::Nests {
+        tidy_and_hoist(function, context)
+    } else {
+        tidy(function, context)
+    }
 }
 
 impl<'a, 'f> Planner<'_, 'a, 'f> {
@@ -215,14 +224,18 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
             let Some(id) = loops.loop_with_header(advice.vector_loop) else { continue };
             let speed = advice.scalar_cycles / advice.cycles;
             let rival = if loops.is_innermost(id) { loops.parent(id) } else { Some(id) };
-            if speed < SURE_SPEED && rival.and_then(|rival| self.best_jam(rival, 1.0)).is_some_and(|best| best.speed > speed) {
+            if speed < SURE_SPEED
+                && rival.and_then(|rival| self.best_jam(rival, 1.0)).is_some_and(|best| best.speed > speed)
+            {
                 continue;
             }
             let inside = loops.blocks(id).iter().filter_map(|&block| loops.loop_with_header(block));
             let related: Vec<Block> = loops.ancestors(id).chain(inside).map(|each| self.source(each)).collect();
             self.reserved.unjammed.extend(related);
             self.reserved.vector_loops.insert(self.source(id));
-            if let Some((outer, factor)) = advice.jam.and_then(|(header, factor)| Some((loops.loop_with_header(header)?, factor))) {
+            if let Some((outer, factor)) =
+                advice.jam.and_then(|(header, factor)| Some((loops.loop_with_header(header)?, factor)))
+            {
                 self.reserved.jams.insert(self.source(outer), factor);
             }
         }
@@ -230,7 +243,9 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
 
     fn may_jam(&self, id: Loop) -> bool {
         let facts = self.facts(id);
-        facts.jam == Request::Unspecified && facts.role == LoopRole::Main && !self.reserved.unjammed.contains(&self.source(id))
+        facts.jam == Request::Unspecified
+            && facts.role == LoopRole::Main
+            && !self.reserved.unjammed.contains(&self.source(id))
     }
 
     fn plan_all(&mut self) {
@@ -263,7 +278,9 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
 
     fn may_unroll(&self, id: Loop) -> bool {
         let facts = self.facts(id);
-        facts.unroll == Request::Unspecified && facts.role == LoopRole::Main && self.function().cfg.loops().blocks(id).len() == 1
+        facts.unroll == Request::Unspecified
+            && facts.role == LoopRole::Main
+            && self.function().cfg.loops().blocks(id).len() == 1
     }
 
     /// Whether a pragma has this loop change in this round.
@@ -284,7 +301,9 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
     fn unroll(&mut self, id: Loop) -> bool {
         let (function, facts) = (self.function(), self.facts(id));
         let is_single = function.cfg.loops().blocks(id).len() == 1;
-        if facts.unroll == Request::Never || facts.unroll == Request::Unspecified && !function.cfg.loops().is_innermost(id) {
+        if facts.unroll == Request::Never
+            || facts.unroll == Request::Unspecified && !function.cfg.loops().is_innermost(id)
+        {
             return false;
         }
         let (trips, size) = (self.latch_trips(id), self.size(id).max(1));
@@ -298,7 +317,9 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
         let (factor, shape) = match (factor, facts.unroll) {
             (None, Request::Unspecified) => return false,
             (None, _) => return self.refuse(id, refused, "unroll", "its trip count is not a constant"),
-            (Some(factor), _) if factor as usize * size > PRAGMA_LIMIT => return self.refuse(id, refused, "unroll", "it would be too large"),
+            (Some(factor), _) if factor as usize * size > PRAGMA_LIMIT => {
+                return self.refuse(id, refused, "unroll", "it would be too large");
+            }
             (Some(factor), _) => (factor.max(1), Shape::of(function, id)),
         };
         let Some(shape) = shape else { return self.refuse(id, refused, "unroll", "it cannot be copied") };
@@ -330,14 +351,22 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
         let calls = insts.clone().any(|&value| matches!(dfg[value].op, Op::Call(_)));
         let mut is_local = |&value: &Value| {
             let address = dfg[value].op.access().map(|_| self.scev.address(value));
-            let is_slot = |base: Value| matches!(dfg[base].op, Op::Alloca { .. }) && dfg.as_const(dfg[base].args[0]).is_some_and(|bytes| bytes <= 64);
-            address.is_some_and(|address| address.base().is_some_and(is_slot) && address.has_trip_of(cfg.loops().header(id)))
+            let is_slot = |base: Value| {
+                matches!(dfg[base].op, Op::Alloca { .. })
+                    && dfg.as_const(dfg[base].args[0]).is_some_and(|bytes| bytes <= 64)
+            };
+            address.is_some_and(|address| {
+                address.base().is_some_and(is_slot) && address.has_trip_of(cfg.loops().header(id))
+            })
         };
         let (most_trips, most_size) = match insts.any(&mut is_local) {
             true => LOCAL_ARRAY_LIMITS,
             false => FULL_LIMITS[usize::from(cfg.loops().parent(id).is_some() && !calls)],
         };
-        let is_worth = wants_speed(self.function(), self.context) && (self.facts(id).role == LoopRole::Main || self.facts(id).role == LoopRole::Remainder && trips <= FULL_LIMITS[0].0) && !self.reserved.vector_loops.contains(&self.source(id));
+        let is_worth = wants_speed(self.function(), self.context)
+            && (self.facts(id).role == LoopRole::Main
+                || self.facts(id).role == LoopRole::Remainder && trips <= FULL_LIMITS[0].0)
+            && !self.reserved.vector_loops.contains(&self.source(id));
         trips == 1 || is_worth && trips <= most_trips && trips as usize * size <= most_size
     }
 
@@ -351,7 +380,9 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
             Request::Unspecified => {
                 let is_lowest = loops.children(id).iter().all(|&child| loops.is_innermost(child));
                 let forced = self.context.options.jam_count.filter(|_| is_lowest);
-forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| facts.role == LoopRole::Main)
+                forced
+                    .or_else(|| self.reserved.jams.get(&self.source(id)).copied())
+                    .filter(|_| facts.role == LoopRole::Main)
             }
         }
     }
@@ -385,7 +416,13 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
                 accesses.lock_step(factor, LockStep::Jam).map_err(|conflict| conflict.to_string())?
             }
         };
-        Ok(Jam { lanes, factor, check, widening: Widening::default(), is_exact: self.scev.trip_multiple(id).is_multiple_of(factor.into()) })
+        Ok(Jam {
+            lanes,
+            factor,
+            check,
+            widening: Widening::default(),
+            is_exact: self.scev.trip_multiple(id).is_multiple_of(factor.into()),
+        })
     }
 
     /// The ways to jam a nest, each with the position of its outermost jammed loop.
@@ -413,16 +450,23 @@ forced.or_else(|| self.reserved.jams.get(&self.source(id)).copied()).filter(|_| 
     fn plan_nest(&mut self, root: Loop, heat: f32) -> bool {
         let Some(nest) = self.measure(root) else { return false };
         if self.phase == Phase::Nests && self.interchange(&nest) {
-return true;
-}
-let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat) } else { None };
+            return true;
+        }
+        let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat) } else { None };
         match self.best_jam_of(&nest, heat).into_iter().chain(widened).max_by(|a, b| a.gain.total_cmp(&b.gain)) {
             Some(Choice { id, jam, speed, .. }) => {
-                let (factor, verb) = (jam.factor, match self.phase { Phase::Nests => " and jammed", _ if jam.widening.pairs.is_empty() => "", _ => " with wide accesses where they are aligned" });
+                let (factor, verb) = (
+                    jam.factor,
+                    match self.phase {
+                        Phase::Nests => " and jammed",
+                        _ if jam.widening.pairs.is_empty() => "",
+                        _ => " with wide accesses where they are aligned",
+                    },
+                );
                 self.remark(id, true, || format!("it was unrolled {factor} times{verb}, for an estimated {speed:.1}x"));
                 self.changes.push(Change::Jam(jam));
             }
-            
+
             None => {}
         }
         true
@@ -437,7 +481,8 @@ let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat
         let mut factors = ROLLED;
         factors[0] = factor;
         let jam = self.jam(id, factor.into(), nest.should_split(0, factors)).ok()?;
-        let check = LoopAccesses::new(&mut self.scev, &mut self.alias, id).lock_step(jam.factor, LockStep::LoadsFirst).ok()?;
+        let check =
+            LoopAccesses::new(&mut self.scev, &mut self.alias, id).lock_step(jam.factor, LockStep::LoadsFirst).ok()?;
         let widening = Widening::new(&mut self.scev, id, jam.factor, self.context.target.widest_access());
         let speed = rolled.long_cycles() / price.long_cycles();
         (!widening.pairs.is_empty()).then(|| Choice { id, jam: Jam { check, widening, ..jam }, speed, gain })
@@ -457,7 +502,10 @@ let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat
         let rolled = nest.price(ROLLED)?;
         let ids: Vec<Loop> = nest.loops().map(|(id, _)| id).collect();
         let gain = |price: Price| rolled.score(heat) - price.score(heat);
-        let priced = self.candidates(nest).into_iter().filter_map(|(index, factors)| Some((index, factors, nest.price(factors)?)));
+        let priced = self
+            .candidates(nest)
+            .into_iter()
+            .filter_map(|(index, factors)| Some((index, factors, nest.price(factors)?)));
         let mut priced: Vec<_> = priced.filter(|&(.., price)| gain(price) > MARGIN).collect();
         priced.sort_by(|a, b| gain(b.2).total_cmp(&gain(a.2)));
         if priced.is_empty() && self.phase == Phase::Nests {
@@ -471,10 +519,16 @@ let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat
             }
             let splits = self.phase == Phase::Innermost && nest.should_split(index, factors);
             let jammed = (index..ids.len()).rev().filter(|&inner| factors[inner] > 1);
-            let jams = jammed.map(|inner| self.jam(ids[inner], factors[inner].into(), splits).map_err(|reason| (inner, reason)));
+            let jams = jammed
+                .map(|inner| self.jam(ids[inner], factors[inner].into(), splits).map_err(|reason| (inner, reason)));
             match jams.collect::<Result<Vec<_>, _>>().map(|mut jams| jams.pop()) {
                 Ok(Some(jam)) if index > 0 || gain(price.with_cycles_added(jam.check.cost() as f32 / 2.0)) > MARGIN => {
-return Some(Choice { id: ids[index], jam, speed: rolled.long_cycles() / price.long_cycles(), gain: gain(price) });
+                    return Some(Choice {
+                        id: ids[index],
+                        jam,
+                        speed: rolled.long_cycles() / price.long_cycles(),
+                        gain: gain(price),
+                    });
                 }
                 Ok(_) => {}
                 Err((inner, reason)) => {
@@ -488,11 +542,13 @@ return Some(Choice { id: ids[index], jam, speed: rolled.long_cycles() / price.lo
 
     /// Exchanges a loop that waits on its own stores with the loop around it, if that has no such dependence.
     fn interchange(&mut self, nest: &Nest) -> bool {
-let before = self.changes.len();
-let members: Vec<_> = nest.loops().collect();
+        let before = self.changes.len();
+        let members: Vec<_> = nest.loops().collect();
         for (index, &(inner, parent)) in members.iter().enumerate() {
             let is_innermost = self.function().cfg.loops().is_innermost(inner);
-            let Some(outer) = parent.map(|parent| members[parent].0).filter(|_| is_innermost && nest.is_bound_by_recurrence(index)) else {
+            let Some(outer) =
+                parent.map(|parent| members[parent].0).filter(|_| is_innermost && nest.is_bound_by_recurrence(index))
+            else {
                 continue;
             };
             let uses = &self.uses;
@@ -502,8 +558,8 @@ let members: Vec<_> = nest.loops().collect();
             if let Some(check) = accesses.interchange(inner).ok().filter(|_| is_parallel) {
                 self.remark(outer, true, || "it changed places with the loop inside it, to free a recurrence".into());
                 self.changes.push(Change::Interchange(interchange, self.header(outer), check));
-}
-}
-self.changes.len() > before
+            }
+        }
+        self.changes.len() > before
     }
 }

@@ -16,7 +16,7 @@ pub struct Shape {
     /// In reverse postorder, the header first.
     pub blocks: Vec<Block>,
     pub latch: Block,
-pub depth: u32,
+    pub depth: u32,
 }
 
 impl Shape {
@@ -44,7 +44,9 @@ impl Shape {
 
     /// Whether a run-time check inside the loop has left facts that hold only within one of its trips.
     pub fn has_inner_scopes(&self, dfg: &Dfg) -> bool {
-        self.insts(dfg).filter_map(|value| dfg[value].op.access()).any(|access| !access.scope.holds_throughout(self.depth))
+        self.insts(dfg)
+            .filter_map(|value| dfg[value].op.access())
+            .any(|access| !access.scope.holds_throughout(self.depth))
     }
 
     /// Drops the facts that do not hold between the trips of the loop of this depth.
@@ -118,7 +120,7 @@ pub fn tidy(function: &mut Function, context: &Context) -> Result<(), Diagnostic
 /// As [`tidy`], after a transformation that makes the addresses of accesses constant or invariant.
 pub fn tidy_and_hoist(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
     tidy(function, context)?;
-stack_slots::run(function, context)?;
-hoist::run(function, context)?;
+    stack_slots::run(function, context)?;
+    hoist::run(function, context)?;
     promote::run(function, context)
 }

@@ -31,7 +31,9 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
     let Function { cfg, dfg, .. } = function;
     for &block in cfg.blocks() {
         let (insts, mut pairs) = (dfg.insts(block), Vec::<Pair>::new());
-        let is_aligned = |&(_, &low): &(usize, &Value)| is_half(dfg, low, wide) && dfg[low].op.access().is_some_and(|own| own.align() >= wide);
+        let is_aligned = |&(_, &low): &(usize, &Value)| {
+            is_half(dfg, low, wide) && dfg[low].op.access().is_some_and(|own| own.align() >= wide)
+        };
         for (at, &low) in insts.iter().enumerate().filter(is_aligned) {
             let place = Place::of(dfg, dfg[low].args[0]);
             let is_high = |&other: &usize| {
@@ -90,7 +92,8 @@ pub(super) fn join(dfg: &mut Dfg, block: Block, pairs: &[Pair]) {
         let address = builder.ptr_add_const(inst.args[0], if value == pair[0] { 0 } else { -i64::from(bits / 8) });
         let (word, words) = (Type::int(bits), Type::int_vector(bits, 2));
         if inst.op.is_store() {
-            let halves = pair.map(|store| builder.cast(CastOp::Bitcast, builder.dfg.resolve(builder.dfg[store].args[1]), word));
+            let halves =
+                pair.map(|store| builder.cast(CastOp::Bitcast, builder.dfg.resolve(builder.dfg[store].args[1]), word));
             let both = builder.emit(Op::Machine(Opcode::PAIR), words, &halves);
             builder.emit(Op::Store(access), Type::Void, &[address, both]);
             pair.into_iter().for_each(|store| builder.dfg.remove(store));
@@ -124,13 +127,21 @@ impl<'a> Widening<'a> {
         for &access in dfg.insts(header).iter().filter(|&&value| is_half(dfg, value, bytes)) {
             let address = scev.address(access);
             let Some(step) = scev.recurrence(address, id).map(|found| found.step) else { continue };
-            let is_plain = |part: Expr| !matches!(part.kind(), Kind::Binary(..) | Kind::Resize(..)) || !part.any(&mut |inner| matches!(inner.kind(), Kind::Trip(_)));
-            if (step.offset() * i64::from(factor)) % i64::from(bytes) == 0 && !address.any(&mut |part| !is_plain(part)) {
+            let is_plain = |part: Expr| {
+                !matches!(part.kind(), Kind::Binary(..) | Kind::Resize(..))
+                    || !part.any(&mut |inner| matches!(inner.kind(), Kind::Trip(_)))
+            };
+            if (step.offset() * i64::from(factor)) % i64::from(bytes) == 0 && !address.any(&mut |part| !is_plain(part))
+            {
                 let stretched = address.at_trip(header, scev.arena.trip(header, address.bits()) * i64::from(factor));
-                places.extend((0..factor).map(|lane| (stretched + step * i64::from(lane), dfg[access].op.is_store(), (access, lane))));
+                places.extend(
+                    (0..factor)
+                        .map(|lane| (stretched + step * i64::from(lane), dfg[access].op.is_store(), (access, lane))),
+                );
             }
         }
-        let mut free: FxHashMap<_, _> = places.iter().map(|&(address, is_store, access)| ((address, is_store), access)).collect();
+        let mut free: FxHashMap<_, _> =
+            places.iter().map(|&(address, is_store, access)| ((address, is_store), access)).collect();
         for &(address, is_store, _) in places.iter().filter(|place| place.0.offset() % i64::from(bytes) == 0) {
             let keys = [address, address + i64::from(bytes / 2)].map(|address| (address, is_store));
             let multiples = symbols(address.as_integer(), bytes);

@@ -82,7 +82,11 @@ impl Assembled {
         }
         if piece.section.kind == elf::SHT_NOBITS {
             let message = || format!("the section `{}` can hold only zeros", piece.section.name);
-            return if matches!(item, Item::Align(_) | Item::Zeros(_)) { Ok(()) } else { Err(Diagnostic::new(message())) };
+            return if matches!(item, Item::Align(_) | Item::Zeros(_)) {
+                Ok(())
+            } else {
+                Err(Diagnostic::new(message()))
+            };
         }
         match item {
             Item::Code(code) => return self.encode(code, place, fixed),
@@ -111,7 +115,8 @@ impl Assembled {
             let extender = choice.extender.map(|r_type| (r_type, 4 * (word - 2)));
             for (r_type, within) in extender.into_iter().chain([(choice.word, 4 * (word - 1))]) {
                 let addend = offset + if choice.pc_relative { within as i64 } else { 0 };
-                let hole = Hole::Instruction { r_type, symbol: reference.symbol, addend, relocation: reference.relocation };
+                let hole =
+                    Hole::Instruction { r_type, symbol: reference.symbol, addend, relocation: reference.relocation };
                 self.holes.push((Place { offset: place.offset + within, ..place }, hole));
             }
         }

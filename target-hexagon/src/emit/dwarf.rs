@@ -62,7 +62,8 @@ pub(super) fn list(module: &Module, functions: &[Fragment]) -> Result<Listing, D
     });
     let files: Vec<FileId> = files.collect();
     let mut frames = FrameTable::default();
-    let mut common = CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -4, Register(reg::LR.0.into()));
+    let mut common =
+        CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -4, Register(reg::LR.0.into()));
     common.add_instruction(CallFrameInstruction::Cfa(Register(reg::SP.0.into()), 0));
     let common = frames.add_cie(common);
 
@@ -78,7 +79,10 @@ pub(super) fn list(module: &Module, functions: &[Fragment]) -> Result<Listing, D
         entry.set(gimli::DW_AT_name, AttributeValue::String(path(&global.name)));
         entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(begin));
         entry.set(gimli::DW_AT_high_pc, AttributeValue::Address(end));
-        entry.set(gimli::DW_AT_external, AttributeValue::Flag(!matches!(global.linkage, Linkage::Internal | Linkage::Private)));
+        entry.set(
+            gimli::DW_AT_external,
+            AttributeValue::Flag(!matches!(global.linkage, Linkage::Internal | Linkage::Private)),
+        );
         lines.begin_sequence(Some(begin));
         match &function.output {
             Output::Binary(code) => {
@@ -121,7 +125,9 @@ pub(super) fn list(module: &Module, functions: &[Fragment]) -> Result<Listing, D
 /// Adds the rows of one function and ends its sequence. Returns the function's length.
 fn add_lines(lines: &mut LineProgram, code: &Assembled, module: &Module, files: &[FileId]) -> u32 {
     let Some(&(end, _)) = code.frame.last() else { return 0 };
-    for &(place, loc) in code.lines.iter().filter(|(place, _)| place.section == end.section && place.offset < end.offset) {
+    for &(place, loc) in
+        code.lines.iter().filter(|(place, _)| place.section == end.section && place.offset < end.offset)
+    {
         if let Some(position) = module.debug_position(loc) {
             let row = lines.row();
             (row.address_offset, row.file) = (place.offset, files[position.file as usize]);

@@ -10,11 +10,11 @@ use hexweave_mir::machine::{
 };
 use object::elf;
 
-use super::unwind::FrameState;
-use super::{Settings, dwarf, parse};
 use super::align::FETCH_BYTES;
 use super::globals::{block_label, declare, section_of, symbol};
 use super::listing::{Expression, Fact, FrameStep, Item, Listing, Section};
+use super::unwind::FrameState;
+use super::{Settings, dwarf, parse};
 use crate::Hexagon;
 use crate::isa::{self, Flags, Instruction, MAX_OPERANDS, Reference, Symbol, op, register_value};
 use crate::packet::{Author, Packet, Violation, needs_extender};
@@ -98,7 +98,11 @@ impl Lister<'_> {
         if let Some([_, end]) = bounds {
             self.listing.items.extend([Item::Label(end), Item::Frame(FrameStep::End)]);
             // The function's own line covers its first packet.
-            let first = self.listing.items.iter_mut().find_map(|item| if let Item::Code(code) = item { Some(code) } else { None });
+            let first = self
+                .listing
+                .items
+                .iter_mut()
+                .find_map(|item| if let Item::Code(code) = item { Some(code) } else { None });
             if let Some(first) = first.filter(|first| first.loc.debug.0 == 0) {
                 first.loc.debug = function.loc.debug;
             }
@@ -115,7 +119,8 @@ impl Lister<'_> {
 
     fn find_pipelined_loops(&mut self) {
         for inst in self.function.layout.iter().flat_map(|&block| &self.function.blocks[block].insts) {
-            let pipelines = isa::try_row(inst.opcode).is_some_and(|row| row.flags.contains(Flags::LOOP_SETUP | Flags::LATE));
+            let pipelines =
+                isa::try_row(inst.opcode).is_some_and(|row| row.flags.contains(Flags::LOOP_SETUP | Flags::LATE));
             if let (true, Some(&Operand::Block(header))) = (pipelines, inst.operands.first()) {
                 self.pipelined.push(header);
             }
@@ -144,7 +149,8 @@ impl Lister<'_> {
     fn block(&mut self, block: Block, next: Option<Block>) -> Result<(), Diagnostic> {
         let function = self.function;
         let data = &function.blocks[block];
-        let closes_loop = |&latch: &Block| function.blocks[latch].exit == Exit::EndLoop(0) && function.cfg.succs(latch)[0] == block;
+        let closes_loop =
+            |&latch: &Block| function.blocks[latch].exit == Exit::EndLoop(0) && function.cfg.succs(latch)[0] == block;
         let is_hot = data.facts.role == LoopRole::Main && !function.attributes.optimize_for_size;
         if is_hot && function.cfg.preds(block).iter().any(closes_loop) {
             self.listing.push(Item::HotLoop);
@@ -220,15 +226,16 @@ impl Lister<'_> {
         let row = row.ok_or_else(|| unfinished(self))?;
         let (mut values, mut reference) = ([0; MAX_OPERANDS], None);
         for (index, (field, operand)) in row.fields().iter().zip(&inst.operands).enumerate() {
-            let mut refer = |symbol, relocation| reference = Some(Reference::new(inst.opcode, index, symbol, relocation));
+            let mut refer =
+                |symbol, relocation| reference = Some(Reference::new(inst.opcode, index, symbol, relocation));
             values[index] = match (*operand, field.immediate()) {
                 (Operand::Imm(number), Some(_)) => number,
                 (Operand::Block(block), Some(_)) => {
-refer(block_symbol(block), Relocation::Absolute);
+                    refer(block_symbol(block), Relocation::Absolute);
                     0
                 }
                 (Operand::Label { label, offset, relocation }, Some(_)) => {
-refer(self.label_symbol(label), relocation);
+                    refer(self.label_symbol(label), relocation);
                     offset
                 }
                 (operand, None) if let Some(Reg::Phys(reg)) = operand.reg() => register_value(reg),
@@ -256,7 +263,8 @@ refer(self.label_symbol(label), relocation);
                 LabelTarget::Constant { bytes, .. } => self.listing.push(Item::Bytes(bytes.to_vec())),
                 LabelTarget::JumpTable { blocks, relative } => {
                     let minus = relative.then_some(symbol);
-                    let entry = |&block| Item::Value(4, Expression { minus, ..Expression::address(block_symbol(block), 0) });
+                    let entry =
+                        |&block| Item::Value(4, Expression { minus, ..Expression::address(block_symbol(block), 0) });
                     self.listing.items.extend(blocks.iter().map(entry));
                 }
                 _ => {}

@@ -74,7 +74,8 @@ pub(super) fn list(
     target: &Hexagon,
     settings: &Settings,
 ) -> Result<Listing, Diagnostic> {
-    let labelled = functions.iter().flat_map(|function| function.labelled_blocks.iter().map(|&block| (function.global, block)));
+    let labelled =
+        functions.iter().flat_map(|function| function.labelled_blocks.iter().map(|&block| (function.global, block)));
     let mut lister = Lister { module, listing: Listing::new("data"), labelled_blocks: labelled.collect() };
     for global in module.globals.values().filter(|global| !global.name.starts_with("llvm.")) {
         match &global.kind {
@@ -112,7 +113,8 @@ fn is_zero(piece: &InitializerPiece) -> bool {
 }
 
 fn family(pieces: &[InitializerPiece], constant: bool, thread_local: bool, pic: bool) -> &'static str {
-    let is_address = |piece: &_| matches!(piece, InitializerPiece::Address { .. } | InitializerPiece::BlockAddress { .. });
+    let is_address =
+        |piece: &_| matches!(piece, InitializerPiece::Address { .. } | InitializerPiece::BlockAddress { .. });
     match (thread_local, constant, pieces.iter().all(is_zero)) {
         (true, _, true) => ".tbss",
         (true, _, false) => ".tdata",
@@ -175,7 +177,9 @@ impl Lister<'_> {
 
     fn alias(&mut self, alias: &GlobalData, aliased: Global, offset: i64) {
         let globals = &self.module.globals;
-        let next = |global: &Global| if let GlobalKind::Alias { global, .. } = globals[*global].kind { Some(global) } else { None };
+        let next = |global: &Global| {
+            if let GlobalKind::Alias { global, .. } = globals[*global].kind { Some(global) } else { None }
+        };
         let base = std::iter::successors(Some(aliased), next).take(globals.len()).last().unwrap_or(aliased);
         let (kind, size) = match globals[base].kind {
             GlobalKind::Variable { size, tls, .. } => (tls.map_or(elf::STT_OBJECT, |_| elf::STT_TLS), Some(size)),

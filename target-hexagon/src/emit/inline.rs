@@ -11,7 +11,8 @@ impl Lister<'_> {
     pub(super) fn inline_assembly(&mut self, inst: &MachineInst) -> Result<(), Diagnostic> {
         let index = inst.operands.first().and_then(|operand| operand.imm());
         let statement = index.and_then(|index| self.function.assembly.get(index as usize));
-        let template = statement.ok_or_else(|| self.internal_error(inst.loc, "inline assembly has no text"))?.text.as_str();
+        let template =
+            statement.ok_or_else(|| self.internal_error(inst.loc, "inline assembly has no text"))?.text.as_str();
         let unique = format!("{}0{:06}", self.function.global.as_u32() + 1, self.listing.items.len());
         let (mut text, mut rest) = (String::new(), template);
         while let Some((before, after)) = rest.split_once('$') {

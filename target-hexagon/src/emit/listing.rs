@@ -36,7 +36,8 @@ impl Section {
             (".preinit_array", elf::SHT_PREINIT_ARRAY, write),
             (".note", elf::SHT_NOTE, 0),
         ];
-        let belongs = |family: &str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let belongs =
+            |family: &str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         let family = families.into_iter().find(|family| belongs(family.0));
         let (kind, flags) = family.map_or((elf::SHT_PROGBITS, 0), |(_, kind, flags)| (kind, flags));
         Self { name: name.into(), kind, flags, group: None }
@@ -59,8 +60,12 @@ pub const SECTION_KINDS: [(&str, u32); 6] = [
     ("note", elf::SHT_NOTE),
 ];
 /// The names of ELF's `STT_` symbol types in assembly text.
-pub const SYMBOL_KINDS: [(&str, u8); 4] =
-    [("function", elf::STT_FUNC), ("object", elf::STT_OBJECT), ("tls_object", elf::STT_TLS), ("notype", elf::STT_NOTYPE)];
+pub const SYMBOL_KINDS: [(&str, u8); 4] = [
+    ("function", elf::STT_FUNC),
+    ("object", elf::STT_OBJECT),
+    ("tls_object", elf::STT_TLS),
+    ("notype", elf::STT_NOTYPE),
+];
 
 /// `plus - minus + offset`
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,7 +99,10 @@ pub enum Fact {
     Kind(u8),
     Size(Expression),
     Equals(Expression),
-    Common { size: u64, align: u32 },
+    Common {
+        size: u64,
+        align: u32,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -135,7 +143,6 @@ pub enum Item {
     Comment(String),
     /// The next packet starts a loop that is worth aligning.
     HotLoop,
-    
 }
 
 /// Where a label stands: the index of a section, and an offset.

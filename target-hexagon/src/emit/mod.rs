@@ -71,7 +71,8 @@ pub fn function(
     settings: &Settings,
 ) -> Result<Fragment, Diagnostic> {
     let listing = function::list(function, module, target, settings)?;
-    let labelled_blocks = function.layout.iter().copied().filter(|&block| function.blocks[block].address_taken).collect();
+    let labelled_blocks =
+        function.layout.iter().copied().filter(|&block| function.blocks[block].address_taken).collect();
     Ok(Fragment { global: function.global, labelled_blocks, output: finish(listing, module, settings.format)? })
 }
 
@@ -93,7 +94,7 @@ pub fn module(
     // Module-level assembly has no position in the input.
     let head = module_assembly(module, target).and_then(|listing| finish(listing, module, settings.format));
     let head = head.map_err(|error| Diagnostic::new(error.message))?;
-let debug = finish(dwarf::list(module, &functions)?, module, settings.format)?;
+    let debug = finish(dwarf::list(module, &functions)?, module, settings.format)?;
     let data = finish(globals::list(module, &functions, target, settings)?, module, settings.format)?;
     let outputs = [head].into_iter().chain(functions.into_iter().map(|function| function.output)).chain([data, debug]);
     let (mut source, mut binaries) = (String::new(), Vec::new());

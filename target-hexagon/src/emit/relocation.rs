@@ -88,7 +88,7 @@ pub fn choose(instruction: &Instruction) -> Option<Choice> {
         (_, true, ..) | (_, _, false, _) => return None,
         (Relocation::Absolute, .., 16) => pair(R_HEX_32_6_X, R_HEX_16_X)?,
         // `ld.lld` does not know `R_HEX_7_X`.
-(Relocation::Absolute, .., bits @ (6 | 8..=12)) => pair(R_HEX_32_6_X, R_HEX_12_X + 12 - u32::from(bits))?,
+        (Relocation::Absolute, .., bits @ (6 | 8..=12)) => pair(R_HEX_32_6_X, R_HEX_12_X + 12 - u32::from(bits))?,
         (Relocation::PcRelative, .., 6) => pair(R_HEX_B32_PCREL_X, R_HEX_6_PCREL_X)?,
         (Relocation::Got, ..) => table(R_HEX_GOT_32_6_X)?,
         (Relocation::ThreadRelative, ..) => table(R_HEX_TPREL_32_6_X)?,

@@ -44,7 +44,8 @@ impl fmt::Display for Name<'_> {
         let second = name.strip_prefix('.').unwrap_or(name);
         let starts_well = second.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
         let stem = name.split('.').next().unwrap_or_default();
-        let is_keyword = reg::parse(stem).is_some() || ["hi", "lo", "t", "nt"].iter().any(|word| word.eq_ignore_ascii_case(stem));
+        let is_keyword =
+            reg::parse(stem).is_some() || ["hi", "lo", "t", "nt"].iter().any(|word| word.eq_ignore_ascii_case(stem));
         if is_word && starts_well && !is_keyword {
             out.write_str(name)
         } else {
@@ -120,14 +121,15 @@ impl Printer<'_> {
             Item::Align(align) => writeln!(out, "\t.p2align {}", align.trailing_zeros()),
             Item::Label(symbol) => writeln!(out, "{}:", self.symbol(*symbol)),
             Item::Code(code) => self.code(out, code),
-            Item::Bytes(bytes) => bytes.chunks(BYTES_PER_LINE).try_for_each(|line| writeln!(out, "\t.ascii {}", Quoted(line))),
+            Item::Bytes(bytes) => {
+                bytes.chunks(BYTES_PER_LINE).try_for_each(|line| writeln!(out, "\t.ascii {}", Quoted(line)))
+            }
             Item::Zeros(count) => writeln!(out, "\t.zero {count}"),
             Item::Value(1, value) => writeln!(out, "\t.byte {}", self.expression(*value)),
             Item::Value(size, value) => writeln!(out, "\t.{size}byte {}", self.expression(*value)),
             Item::Fact(symbol, fact) => self.fact(out, *symbol, *fact),
             Item::Frame(step) => frame_step(out, *step),
             Item::Comment(text) => text.split(char::is_control).try_for_each(|line| writeln!(out, "// {line}")),
-            
         }
     }
 

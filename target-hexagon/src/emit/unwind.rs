@@ -71,7 +71,8 @@ impl FrameState {
     pub(super) fn after(&self, packet: &[MachineInst]) -> Self {
         let mut next = self.clone();
         for inst in packet {
-            let written = inst.defs().fold(0, |units, def| units | if let Reg::Phys(def) = def { reg::units(def) } else { 0 });
+            let written =
+                inst.defs().fold(0, |units, def| units | if let Reg::Phys(def) = def { reg::units(def) } else { 0 });
             next.intact &= !written;
             if written & reg::units(reg::SP) != 0 {
                 next.stack_depth = None;
@@ -92,7 +93,9 @@ impl FrameState {
                 (next.stack_depth, next.frame_depth) = (self.frame_depth.map(|depth| depth - 8), None);
                 next.saved = [None; 32];
             }
-            op::A2_addi if register(inst, 0)? == reg::SP => next.stack_depth = self.address(inst, 1).map(i32::wrapping_neg),
+            op::A2_addi if register(inst, 0)? == reg::SP => {
+                next.stack_depth = self.address(inst, 1).map(i32::wrapping_neg)
+            }
             op::S2_storeri_io | op::S2_storerd_io => {
                 for (number, offset) in words(register(inst, 2)?, self.address(inst, 0)?) {
                     if self.intact >> number & 1 != 0 {
@@ -118,7 +121,9 @@ impl FrameState {
     /// The steps that turn this state into `next`.
     pub(super) fn steps_to<'a>(&'a self, next: &'a Self) -> impl Iterator<Item = FrameStep> + 'a {
         let changed = (0..=LR).filter(|&number| self.saved[usize::from(number)] != next.saved[usize::from(number)]);
-        let step = |number| next.saved[usize::from(number)].map_or(FrameStep::Restored(number), |at| FrameStep::Saved(number, at));
+        let step = |number| {
+            next.saved[usize::from(number)].map_or(FrameStep::Restored(number), |at| FrameStep::Saved(number, at))
+        };
         next.base().filter(|&base| Some(base) != self.base()).into_iter().chain(changed.map(step))
     }
 }

@@ -136,7 +136,7 @@ impl Instruction {
         row.fields().iter().enumerate().position(|(index, field)| match field.kind {
             FieldKind::Register { role: Role::Tied(def), .. } => self.values[index] != self.values[usize::from(def)],
             FieldKind::Register { class: Class::Vector, role: Role::New, .. } if self.reg(index) == reg::VTMP => false,
-FieldKind::Register { class, .. } => class.encode(self.reg(index)).is_none(),
+            FieldKind::Register { class, .. } => class.encode(self.reg(index)).is_none(),
             FieldKind::Immediate(immediate) if immediate.extendable && self.extended => false,
             FieldKind::Immediate(_) => !self.refers_at(index) && !row.fits(index, self.values[index].into()),
         })

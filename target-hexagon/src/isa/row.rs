@@ -243,7 +243,8 @@ impl Row {
 
     /// Whether the operand holds `value` without an extender.
     pub fn fits(&self, operand: usize, value: i64) -> bool {
-        self.immediate(operand).is_some_and(|field| field.holds(value) && !(field.extendable && self.is(Flags::ALWAYS_EXTENDED)))
+        self.immediate(operand)
+            .is_some_and(|field| field.holds(value) && !(field.extendable && self.is(Flags::ALWAYS_EXTENDED)))
     }
 
     /// Whether the operand holds the 32-bit `value`, with an extender if need be.

@@ -29,7 +29,9 @@ impl Packet {
             resources = resources.with(instruction.opcode, instruction.extended && author == Author::Compiler)?;
             let units = committed_units(instruction);
             if written & units != 0 {
-                self.instructions[..index].iter().try_for_each(|other| self.check_writers(other, instruction, author))?;
+                self.instructions[..index]
+                    .iter()
+                    .try_for_each(|other| self.check_writers(other, instruction, author))?;
             }
             written |= units;
             self.check_fresh_operands(instruction)?;
@@ -156,7 +158,8 @@ pub(super) fn produces_new_value(producer: &Row, consumer: &Row) -> bool {
     if producer.is(Flags::TMP) || matches!(producer.kind, Kind::Store | Kind::HvxStore) {
         return false;
     }
-    let mut results = producer.fields().iter().filter(|field| field.role() == Some(Role::Def)).map(|field| field.class());
+    let mut results =
+        producer.fields().iter().filter(|field| field.role() == Some(Role::Def)).map(|field| field.class());
     match results.next().flatten() {
         Some(Class::General | Class::Short) => !(producer.is(Flags::FLOAT) && consumer.is(Flags::BRANCH)),
         Some(Class::Vector | Class::VectorPair) => results.all(|class| class != Some(Class::Vector)),

@@ -42,8 +42,8 @@ pub(super) struct Stream {
     pub is_store: bool,
     /// Only stores at a known distance can change it.
     pub is_stable: bool,
-/// It can be joined with its neighbour.
-pub is_half: bool,
+    /// It can be joined with its neighbour.
+    pub is_half: bool,
 }
 
 /// A value that holds a register all through the loop.
@@ -60,12 +60,12 @@ pub(super) struct Body {
     pub parent: Option<usize>,
     pub trips: Option<u32>,
     pub max_trips: u32,
-/// Its count changes with a loop around it, so that it runs half as often on average.
-pub is_triangular: bool,
+    /// Its count changes with a loop around it, so that it runs half as often on average.
+    pub is_triangular: bool,
     pub trip_multiple: u32,
     pub blocks: u32,
-/// How many loops are around it.
-pub depth: u32,
+    /// How many loops are around it.
+    pub depth: u32,
     pub work: Vec<Work>,
     pub streams: Vec<Stream>,
     pub residents: Vec<Resident>,
@@ -84,7 +84,7 @@ pub(super) struct Trip {
     pub size: f32,
     pub fits: bool,
     pub carries: bool,
-pub pointers: u32,
+    pub pointers: u32,
 }
 
 fn copies(varies: Varies, factors: Factors) -> u32 {
@@ -126,7 +126,8 @@ impl Body {
         for stream in &self.streams {
             let mut starts: SmallVec<[i64; 16]> = smallvec![stream.start];
             for (&stride, &factor) in stream.strides.iter().zip(&factors).filter(|(_, factor)| **factor > 1) {
-                let lanes = |&start: &i64| (0..factor.into()).map(move |lane| start.wrapping_add(stride.wrapping_mul(lane)));
+                let lanes =
+                    |&start: &i64| (0..factor.into()).map(move |lane| start.wrapping_add(stride.wrapping_mul(lane)));
                 starts = starts.iter().flat_map(lanes).collect();
             }
             all.extend(starts.into_iter().map(|start| (start, stream.is_store, stream)));
@@ -136,25 +137,36 @@ impl Body {
         for near in all.chunk_by(|a, b| b.0.abs_diff(a.0) < NEAR.unsigned_abs()) {
             let step = near[0].2.strides[index].wrapping_mul(factors[index].into()).saturating_abs();
             traffic.pointers += 1;
-let carried_before = traffic.longest_carry;
+            let carried_before = traffic.longest_carry;
             long_steps += usize::from(step > INCREMENT_ELEMENTS * i64::from(near[0].2.bytes));
             for same in near.chunk_by(|a, b| a.0 == b.0 && !a.1 && !b.1 && a.2.is_stable) {
                 let (start, is_store, stream) = same[0];
-                let is_lower = |other: &(i64, bool, &Stream)| (other.0, other.1) == (start.wrapping_sub(stream.bytes.into()), is_store);
+                let is_lower = |other: &(i64, bool, &Stream)| {
+                    (other.0, other.1) == (start.wrapping_sub(stream.bytes.into()), is_store)
+                };
                 let wide = i64::from(target.widest_access());
-                if saving == Saving::Widen && stream.is_half && step % wide == 0 && start % wide != 0 && near.iter().any(is_lower) {
+                if saving == Saving::Widen
+                    && stream.is_half
+                    && step % wide == 0
+                    && start % wide != 0
+                    && near.iter().any(is_lower)
+                {
                     continue;
                 }
                 let is_ahead = |other: &&(i64, bool, &Stream)| {
                     let gap = other.0.wrapping_sub(start) * stream.strides[index].signum();
                     other.2.bytes == stream.bytes && gap > 0 && gap % step == 0
                 };
-                let source = (saving == Saving::Carry && step != 0 && !is_store && stream.is_stable).then(|| near.iter().filter(is_ahead));
-                match source.and_then(|ahead| ahead.map(|other| (other.0 - start).abs() / step).min()).filter(|&trips| trips <= MAX_CARRY) {
+                let source = (saving == Saving::Carry && step != 0 && !is_store && stream.is_stable)
+                    .then(|| near.iter().filter(is_ahead));
+                match source
+                    .and_then(|ahead| ahead.map(|other| (other.0 - start).abs() / step).min())
+                    .filter(|&trips| trips <= MAX_CARRY)
+                {
                     Some(trips) => {
                         // The pipeliner moves some of these values along, and renames the others.
-traffic.demand = traffic.demand + target.move_demand() * (trips as f32 / 2.0);
-traffic.kept += trips as u32;
+                        traffic.demand = traffic.demand + target.move_demand() * (trips as f32 / 2.0);
+                        traffic.kept += trips as u32;
                         traffic.longest_carry += trips;
                     }
                     None => {
@@ -163,11 +175,11 @@ traffic.kept += trips as u32;
                         traffic.kept += u32::from(same.len() > 2);
                     }
                 }
-}
-// The oldest value of a window is still needed when the newest arrives.
-traffic.kept += u32::from(traffic.longest_carry > carried_before);
-}
-traffic.demand = traffic.demand + target.move_demand() * long_steps.saturating_sub(MODIFIERS) as f32;
+            }
+            // The oldest value of a window is still needed when the newest arrives.
+            traffic.kept += u32::from(traffic.longest_carry > carried_before);
+        }
+        traffic.demand = traffic.demand + target.move_demand() * long_steps.saturating_sub(MODIFIERS) as f32;
         traffic
     }
 
@@ -180,8 +192,15 @@ traffic.demand = traffic.demand + target.move_demand() * long_steps.saturating_s
         if carried.fits && carried.cycles < plain.cycles { carried } else { plain }
     }
 
-    pub(super) fn trip_with(&self, target: &dyn Target, index: usize, factors: Factors, is_innermost: bool, saving: Saving) -> Trip {
-let (traffic, carries) = (self.traffic(target, index, factors, saving), saving == Saving::Carry);
+    pub(super) fn trip_with(
+        &self,
+        target: &dyn Target,
+        index: usize,
+        factors: Factors,
+        is_innermost: bool,
+        saving: Saving,
+    ) -> Trip {
+        let (traffic, carries) = (self.traffic(target, index, factors, saving), saving == Saving::Carry);
         let (mut demand, mut size) = (traffic.demand, traffic.accesses);
         for work in &self.work {
             let copies = copies(work.varies, factors);
@@ -202,9 +221,19 @@ let (traffic, carries) = (self.traffic(target, index, factors, saving), saving =
             return Trip { cycles, entry: setup, size: size + 3.0 + 2.0 * pointers as f32, fits, carries, pointers };
         }
         // The pipeliner runs two trips in one where that saves a packet.
-let cycles = ((2.0 * busy).ceil() / 2.0).max(self.recurrence * f32::from(factors[index])).max(self.accumulation).max(1.0);
+        let cycles = ((2.0 * busy).ceil() / 2.0)
+            .max(self.recurrence * f32::from(factors[index]))
+            .max(self.accumulation)
+            .max(1.0);
         let overlap = (self.path - cycles).max(0.0);
         let copies = 1.0 + (overlap / cycles).ceil().min(2.0) + traffic.longest_carry.min(MAX_CARRY) as f32 / 2.0;
-        Trip { cycles, entry: setup + overlap + 1.0, size: size * copies + 2.0 + pointers as f32, fits, carries, pointers }
-}
+        Trip {
+            cycles,
+            entry: setup + overlap + 1.0,
+            size: size * copies + 2.0 + pointers as f32,
+            fits,
+            carries,
+            pointers,
+        }
+    }
 }

@@ -33,7 +33,12 @@ struct Measure<'s, 'a, 'f> {
     varies: FxHashMap<Value, Varies>,
 }
 
-pub(super) fn bodies(scev: &mut Scev, context: &Context, uses: &SecondaryMap<Value, u32>, root: Loop) -> Option<Vec<Body>> {
+pub(super) fn bodies(
+    scev: &mut Scev,
+    context: &Context,
+    uses: &SecondaryMap<Value, u32>,
+    root: Loop,
+) -> Option<Vec<Body>> {
     let function = scev.function;
     let (dfg, loops) = (&function.dfg, function.cfg.loops());
     let (mut ids, mut pending) = (SmallVec::new(), vec![root]);
@@ -83,7 +88,8 @@ impl Measure<'_, '_, '_> {
         let mut inside = FxHashMap::<Value, u32>::default();
         insts.iter().flat_map(|&value| &dfg[value].args).for_each(|&arg| *inside.entry(arg).or_default() += 1);
         let is_result = |value: Value| uses[value] > inside.get(&value).copied().unwrap_or(0);
-        let mut pending: Vec<Value> = insts.iter().copied().filter(|&value| dfg.has_side_effects(value) || is_result(value)).collect();
+        let mut pending: Vec<Value> =
+            insts.iter().copied().filter(|&value| dfg.has_side_effects(value) || is_result(value)).collect();
         while let Some(value) = pending.pop() {
             let Some(id) = self.loop_of(value).filter(|id| self.ids.contains(id)) else { continue };
             let is_latch = dfg[value].op == Op::Branch && cfg.latch(id) == dfg.block_of(value);
@@ -105,10 +111,17 @@ impl Measure<'_, '_, '_> {
         // Each sweep takes the facts round one more back edge.
         for _ in 0..3 {
             for &value in insts {
-                let own = self.ids.iter().position(|&id| dfg[value].op == Op::Phi && Some(cfg.loops().header(id)) == dfg.block_of(value));
+                let own = self
+                    .ids
+                    .iter()
+                    .position(|&id| dfg[value].op == Op::Phi && Some(cfg.loops().header(id)) == dfg.block_of(value));
                 let inherited = dfg[value].args.iter().fold(0, |all, &arg| all | self.varies_of(arg));
                 let around = self.loop_of(value).map_or(0, |id| self.around(id));
-                let seed = if dfg.has_side_effects(value) && !dfg[value].op.is_terminator() { around } else { own.map_or(0, |own| 1 << own) };
+                let seed = if dfg.has_side_effects(value) && !dfg[value].op.is_terminator() {
+                    around
+                } else {
+                    own.map_or(0, |own| 1 << own)
+                };
                 self.varies.insert(value, (inherited | seed) & around);
             }
         }
@@ -134,7 +147,9 @@ impl Measure<'_, '_, '_> {
             strides[index] = match address.has_trip_of(header).then(|| address.split(header)) {
                 _ if opaque >> index & 1 != 0 => fingerprint(address.without_offset()).rotate_left(7 + index as u32),
                 None => 0,
-                Some(parts) => parts.map_or_else(|| fingerprint(address).rotate_left(3), |(_, stride)| fingerprint(stride)),
+                Some(parts) => {
+                    parts.map_or_else(|| fingerprint(address).rotate_left(3), |(_, stride)| fingerprint(stride))
+                }
             };
         }
         let (bytes, is_store) = (dfg.accessed_type(value).bytes(), dfg[value].op.is_store());
@@ -145,7 +160,12 @@ impl Measure<'_, '_, '_> {
         let (function, id, target) = (self.scev.function, self.ids[index], context.target);
         let (dfg, loops) = (&function.dfg, function.cfg.loops());
         let blocks = loops.blocks(id).iter().copied().filter(|&block| loops.loop_of(block) == Some(id));
-        let insts: Vec<Value> = blocks.clone().flat_map(|block| dfg.insts(block)).copied().filter(|value| self.live.contains(value)).collect();
+        let insts: Vec<Value> = blocks
+            .clone()
+            .flat_map(|block| dfg.insts(block))
+            .copied()
+            .filter(|value| self.live.contains(value))
+            .collect();
         let count = |trips: u64| u32::try_from(trips).unwrap_or(u32::MAX);
         let mut body = Body {
             id,
@@ -153,10 +173,14 @@ impl Measure<'_, '_, '_> {
             parent: self.ids.iter().position(|&outer| Some(outer) == loops.parent(id)),
             trips: self.scev.constant_trips(id).map(count),
             max_trips: self.scev.max_trips(id).map_or(u32::MAX, count),
-            is_triangular: self.scev.count(id).exact.is_some_and(|last| last.terms().all(|term| matches!(term.product.kind(), Kind::Trip(_)))),
-trip_multiple: count(self.scev.trip_multiple(id).min(1 << 31)),
+            is_triangular: self
+                .scev
+                .count(id)
+                .exact
+                .is_some_and(|last| last.terms().all(|term| matches!(term.product.kind(), Kind::Trip(_)))),
+            trip_multiple: count(self.scev.trip_multiple(id).min(1 << 31)),
             blocks: blocks.count() as u32,
-depth: loops.depth(id) - 1,
+            depth: loops.depth(id) - 1,
             work: Vec::new(),
             streams: Vec::new(),
             residents: Vec::new(),
@@ -164,18 +188,30 @@ depth: loops.depth(id) - 1,
             recurrence: 0.0,
             accumulation: 0.0,
         };
-        let writes: Vec<Value> = insts.iter().copied().filter(|&value| writes_memory(dfg, value)).take(WRITE_LIMIT).collect();
+        let writes: Vec<Value> =
+            insts.iter().copied().filter(|&value| writes_memory(dfg, value)).take(WRITE_LIMIT).collect();
         let (mut residents, mut timed) = (FxHashSet::default(), Vec::with_capacity(insts.len()));
         for &value in &insts {
             let (cost, address) = (target.cost(dfg, uses, value), self.affine.get(&value).copied());
-            let (feeder, is_stable) = if dfg[value].op.is_load() { self.feeder(alias, id, &writes, value) } else { (None, true) };
+            let (feeder, is_stable) =
+                if dfg[value].op.is_load() { self.feeder(alias, id, &writes, value) } else { (None, true) };
             match address {
-                Some(address) => body.streams.push(Stream { is_stable, is_half: is_half(dfg, value, target.widest_access()), ..self.stream(value, address, cost.demand) }),
+                Some(address) => body.streams.push(Stream {
+                    is_stable,
+                    is_half: is_half(dfg, value, target.widest_access()),
+                    ..self.stream(value, address, cost.demand)
+                }),
                 None => body.work.push(Work { demand: cost.demand, size: cost.size, varies: self.varies_of(value) }),
             }
-            timed.push(Timed { value, latency: cost.latency.into(), first_arg: usize::from(address.is_some()), feeder });
+            timed.push(Timed {
+                value,
+                latency: cost.latency.into(),
+                first_arg: usize::from(address.is_some()),
+                feeder,
+            });
             let is_outside = |arg: &&Value| {
-                let is_small = dfg.as_const(**arg).is_some_and(|number| (-IMMEDIATE..=IMMEDIATE).contains(&number)) && dfg.ty(**arg).is_int();
+                let is_small = dfg.as_const(**arg).is_some_and(|number| (-IMMEDIATE..=IMMEDIATE).contains(&number))
+                    && dfg.ty(**arg).is_int();
                 !is_small && dfg.block_of(**arg).is_none_or(|home| !loops.contains(id, home))
             };
             match dfg[value].op {
@@ -199,7 +235,8 @@ depth: loops.depth(id) - 1,
         for &write in writes.iter().filter(|&&write| may_feed(dfg, alias, write, load)) {
             let addresses = self.affine.get(&write).zip(self.affine.get(&load));
             let gap = addresses.and_then(|(written, read)| written.distance_from(*read)).filter(|gap| gap.abs() < NEAR);
-            let behind = addresses.and_then(|(written, read)| steps_between(*read, *written, self.scev.recurrence(*read, id)?.step));
+            let behind = addresses
+                .and_then(|(written, read)| steps_between(*read, *written, self.scev.recurrence(*read, id)?.step));
             // Two rows of one array seldom meet, and a check will show it.
             let is_one_array = addresses.is_some_and(|(written, read)| written.base() == read.base());
             is_stable &= gap.is_some();
@@ -235,9 +272,12 @@ fn time(function: &Function, body: &mut Body, timed: &[Timed], uses: &SecondaryM
         }
     }
     for end in &mut ends {
-        let starts: SmallVec<[f32; 8]> = carried.iter().map(|(_, next)| ready.get(next).copied().unwrap_or(0.0)).collect();
+        let starts: SmallVec<[f32; 8]> =
+            carried.iter().map(|(_, next)| ready.get(next).copied().unwrap_or(0.0)).collect();
         ready.extend(carried.iter().map(|&(phi, _)| phi).zip(starts));
-        for inst in timed.iter().filter(|inst| dfg[inst.value].op != Op::Phi || dfg.block_of(inst.value) != Some(body.header)) {
+        for inst in
+            timed.iter().filter(|inst| dfg[inst.value].op != Op::Phi || dfg.block_of(inst.value) != Some(body.header))
+        {
             let inputs = dfg[inst.value].args[inst.first_arg..].iter().chain(&inst.feeder);
             let start = inputs.filter_map(|input| ready.get(input).copied()).fold(0.0, f32::max);
             ready.insert(inst.value, start + inst.latency);

@@ -12,8 +12,8 @@ use hexweave_mir::ir::Value;
 use hexweave_mir::target::Target;
 
 use crate::analysis::scev::Scev;
-use body::{Body, Saving};
 pub use body::MAX_CARRY;
+use body::{Body, Saving};
 
 /// The most loops that one nest may have to be priced.
 pub const MAX_LOOPS: usize = 8;
@@ -111,7 +111,8 @@ impl<'t> Nest<'t> {
         let cycles = std::array::from_fn(|at| {
             let trips = body.trips_for(SAMPLES[at]);
             let groups = if at < LONG_SAMPLES { trips / u32::from(factor) } else { 0 };
-            let run = |trip: body::Trip, count: u32| if count == 0 { 0.0 } else { trip.entry + count as f32 * trip.cycles };
+            let run =
+                |trip: body::Trip, count: u32| if count == 0 { 0.0 } else { trip.entry + count as f32 * trip.cycles };
             self.split_cycles(0, factors) + 1.0 + run(wide, groups) + run(rolled, trips - groups * u32::from(factor))
         });
         let is_better = wide.fits && wide.cycles < self.trip(0, factors).cycles;
@@ -135,7 +136,10 @@ impl<'t> Nest<'t> {
         let mut price = Price { cycles: [trip.cycles; 4], size: trip.size };
         for child in (index..self.bodies.len()).filter(|&child| self.bodies[child].parent == Some(index)) {
             let inner = self.price_from(child, factors, must_fit)?;
-            price = Price { cycles: std::array::from_fn(|at| price.cycles[at] + inner.cycles[at]), size: price.size + inner.size };
+            price = Price {
+                cycles: std::array::from_fn(|at| price.cycles[at] + inner.cycles[at]),
+                size: price.size + inner.size,
+            };
         }
         Some((price, trip.entry))
     }
@@ -144,7 +148,8 @@ impl<'t> Nest<'t> {
         let (body, factor) = (&self.bodies[index], u32::from(factors[index]));
         let trips = SAMPLES.map(|sample| body.trips_for(sample));
         let runs = |(trip, entry): (Price, f32), count: &dyn Fn(u32) -> u32| {
-            let cycles = |at: usize| if count(trips[at]) == 0 { 0.0 } else { entry + count(trips[at]) as f32 * trip.cycles[at] };
+            let cycles =
+                |at: usize| if count(trips[at]) == 0 { 0.0 } else { entry + count(trips[at]) as f32 * trip.cycles[at] };
             Price { cycles: std::array::from_fn(cycles), size: trip.size }
         };
         let main = runs(self.whole_trip(index, factors, must_fit)?, &|trips| trips / factor);
@@ -158,7 +163,7 @@ impl<'t> Nest<'t> {
         let mut rolled = factors;
         rolled[index] = 1;
         let rest = runs(self.whole_trip(index, rolled, must_fit)?, &|trips| trips % factor);
-let split = if body.trips.is_some() { 0.0 } else { self.split_cycles(index, factors) };
+        let split = if body.trips.is_some() { 0.0 } else { self.split_cycles(index, factors) };
         let cycles = std::array::from_fn(|at| main.cycles[at] + rest.cycles[at] + split);
         Some(Price { cycles, size: main.size + rest.size + SPLIT_SIZE })
     }

@@ -66,9 +66,9 @@ impl<'a> Lanes<'a> {
         let dfg = &function.dfg;
         let shape = Shape::of(function, id).ok_or("it cannot be copied")?;
         if shape.has_inner_scopes(dfg) {
-return Err("a loop inside it depends on a run-time check of its own");
-}
-let trips = trips(scev, id).ok_or("its trip count is not known on entry")?;
+            return Err("a loop inside it depends on a run-time check of its own");
+        }
+        let trips = trips(scev, id).ok_or("its trip count is not known on entry")?;
         let users = users_in(dfg, &shape);
         let mut carried = Vec::new();
         for &phi in dfg.phis(shape.header()) {
@@ -76,7 +76,8 @@ let trips = trips(scev, id).ok_or("its trip count is not known on entry")?;
             let induction = expr.and_then(|expr| scev.recurrence(expr, id)).map(Carried::Induction);
             let chain = || is_ready_in_time(function, &shape, &users, phi).then_some(Carried::Chain);
             let reduction = || reduction(function, &shape, &users, uses, phi);
-            let way = induction.or_else(|| if splits { reduction().or_else(chain) } else { chain().or_else(reduction) });
+            let way =
+                induction.or_else(|| if splits { reduction().or_else(chain) } else { chain().or_else(reduction) });
             carried.push((phi, way.ok_or("a value that it carries is needed before the trip before has computed it")?));
         }
         let writes: Vec<Value> = shape.insts(dfg).filter(|&value| writes_memory(dfg, value)).collect();
@@ -106,11 +107,11 @@ let trips = trips(scev, id).ok_or("its trip count is not known on entry")?;
 
     /// The values that may differ between lanes.
     pub fn varying(&self, function: &Function) -> FxHashSet<Value> {
-self.varying_by(function, &users_in(&function.dfg, &self.shape))
+        self.varying_by(function, &users_in(&function.dfg, &self.shape))
     }
 
     fn varying_by(&self, function: &Function, users: &Users) -> FxHashSet<Value> {
-let dfg = &function.dfg;
+        let dfg = &function.dfg;
         let mut pending: Vec<Value> = dfg.phis(self.shape.header()).iter().chain(&self.effects).copied().collect();
         for &(block, _) in &self.triangles {
             let all = dfg.insts(block).iter().filter_map(|value| users.get(value)).flatten();
@@ -126,27 +127,35 @@ let dfg = &function.dfg;
     }
 
     /// All lanes must take the same way through the loop.
-    fn check_branches(&mut self, scev: &mut Scev<'a, '_>, id: Loop, varying: &FxHashSet<Value>) -> Result<(), &'static str> {
+    fn check_branches(
+        &mut self,
+        scev: &mut Scev<'a, '_>,
+        id: Loop,
+        varying: &FxHashSet<Value>,
+    ) -> Result<(), &'static str> {
         let Function { cfg, dfg, .. } = scev.function;
         let own = self.shape.header();
-let mut differs = |part: Expr| match part.kind() {
+        let mut differs = |part: Expr| match part.kind() {
             Kind::Trip(header) => header == own,
             Kind::Value(value) | Kind::Pointer(value) => varying.contains(&value),
             _ => false,
         };
         for block in self.shape.blocks.clone() {
-let is_forward = |&succ: &Block| cfg.dominators().position(succ) > cfg.dominators().position(block);
+            let is_forward = |&succ: &Block| cfg.dominators().position(succ) > cfg.dominators().position(block);
             if cfg.succs(block).iter().any(|succ| !is_forward(succ) && !cfg.dominators().dominates(*succ, block)) {
                 return Err("it holds a cycle with several entries");
             }
             if block == self.shape.latch || !varying.contains(&dfg.terminator(block)) {
                 continue;
             }
-            let Some(inner) = cfg.loops().loop_of(block).filter(|&inner| inner != id && cfg.latch(inner) == Some(block)) else {
+            let Some(inner) =
+                cfg.loops().loop_of(block).filter(|&inner| inner != id && cfg.latch(inner) == Some(block))
+            else {
                 self.add_guard(scev, id, block).ok_or("a branch inside it goes different ways from trip to trip")?;
                 continue;
             };
-            let parts = trips(scev, inner).and_then(|trips| trips.split(own)).filter(|(start, _)| !start.any(&mut differs));
+            let parts =
+                trips(scev, inner).and_then(|trips| trips.split(own)).filter(|(start, _)| !start.any(&mut differs));
             match parts.and_then(|(_, step)| step.as_constant()) {
                 Some(0) => {}
                 Some(step @ (-1 | 1)) if cfg.loops().header(inner) == block => self.triangles.push((block, step > 0)),
@@ -190,7 +199,8 @@ let is_forward = |&succ: &Block| cfg.dominators().position(succ) > cfg.dominator
 fn is_ready_in_time(function: &Function, shape: &Shape, users: &Users, phi: Value) -> bool {
     let (cfg, dfg, header) = (&function.cfg, &function.dfg, shape.header());
     let is_carried = |value: Value| dfg[value].op == Op::Phi && dfg.block_of(value) == Some(header);
-    let mut sources = std::iter::successors(Some(phi), |&phi| is_carried(phi).then(|| function.incoming(phi, shape.latch)));
+    let mut sources =
+        std::iter::successors(Some(phi), |&phi| is_carried(phi).then(|| function.incoming(phi, shape.latch)));
     let Some(next) = sources.by_ref().take(dfg.phis(header).len() + 1).find(|&value| !is_carried(value)) else {
         return true;
     };
@@ -199,8 +209,15 @@ fn is_ready_in_time(function: &Function, shape: &Shape, users: &Users, phi: Valu
         return true;
     };
     // A value from an inner loop is final only once that has ended.
-    let inner = loops.loop_of(ready).into_iter().flat_map(|inner| loops.ancestors(inner)).take_while(|&inner| Some(inner) != id).last();
-    let is_late = |place: Block| cfg.dominators().dominates(ready, place) && inner.is_none_or(|inner| !loops.contains(inner, place));
+    let inner = loops
+        .loop_of(ready)
+        .into_iter()
+        .flat_map(|inner| loops.ancestors(inner))
+        .take_while(|&inner| Some(inner) != id)
+        .last();
+    let is_late = |place: Block| {
+        cfg.dominators().dominates(ready, place) && inner.is_none_or(|inner| !loops.contains(inner, place))
+    };
     users.get(&phi).into_iter().flatten().all(|&user| {
         let Some(home) = dfg.block_of(user) else { return true };
         match dfg[user].op {

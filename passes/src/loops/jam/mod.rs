@@ -31,7 +31,7 @@ pub struct Jam<'a> {
     pub lanes: Lanes<'a>,
     pub factor: u32,
     pub check: Check<'a>,
-pub widening: Widening<'a>,
+    pub widening: Widening<'a>,
     /// The factor is known to divide the trip count.
     pub is_exact: bool,
 }
@@ -51,8 +51,8 @@ struct Copies<'j, 'a> {
     values: FxHashMap<(Value, u32), Value>,
     /// The next value of each phi that a lane takes from the lane before.
     chained: FxHashMap<Value, Value>,
-/// The values of a triangular loop after the trips that a lane has beyond the others.
-finals: FxHashMap<(Value, u32), Value>,
+    /// The values of a triangular loop after the trips that a lane has beyond the others.
+    finals: FxHashMap<(Value, u32), Value>,
 }
 
 /// A jam whose counts, steps and check stand as instructions in the preheader.
@@ -66,13 +66,16 @@ pub struct Prepared<'j, 'a> {
 }
 
 pub fn prepare<'j, 'a>(function: &mut Function, jam: &'j Jam<'a>) -> Prepared<'j, 'a> {
-    let (preheader, factor, mut expander) = (jam.lanes.shape.preheader(function), i64::from(jam.factor), Expander::new());
+    let (preheader, factor, mut expander) =
+        (jam.lanes.shape.preheader(function), i64::from(jam.factor), Expander::new());
     let mut passes = jam.is_checked().then(|| emit_check(function, &mut expander, preheader, &jam.check));
     for &condition in &jam.lanes.conditions {
         let holds = expander.expand_condition(function, preheader, condition);
-        passes = passes.map(|passes| Builder::at_end(&mut function.dfg, preheader).binary(BinaryOp::And, passes, holds));
+        passes =
+            passes.map(|passes| Builder::at_end(&mut function.dfg, preheader).binary(BinaryOp::And, passes, holds));
     }
-    let multiples: Args = jam.widening.multiples.iter().map(|&number| expander.expand(function, preheader, number)).collect();
+    let multiples: Args =
+        jam.widening.multiples.iter().map(|&number| expander.expand(function, preheader, number)).collect();
     let mut builder = Builder::at_end(&mut function.dfg, preheader);
     if let Some(all) = multiples.into_iter().reduce(|a, b| builder.binary(BinaryOp::Or, a, b)) {
         let low_bits = builder.binary_const(BinaryOp::And, all, i64::from(jam.widening.bytes) - 1);
@@ -85,77 +88,80 @@ pub fn prepare<'j, 'a>(function: &mut Function, jam: &'j Jam<'a>) -> Prepared<'j
         let mut builder = Builder::at_end(&mut function.dfg, preheader);
         if builder.dfg.block_of(value).is_some() { builder.binary_const(BinaryOp::Add, value, 0) } else { value }
     };
-    let step = |(_, way): &(Value, Carried<'a>)| if let Carried::Induction(found) = way { Some(found.step) } else { None };
+    let step =
+        |(_, way): &(Value, Carried<'a>)| if let Carried::Induction(found) = way { Some(found.step) } else { None };
     let steps = jam.lanes.carried.iter().map(|carried| step(carried).map(&mut expand)).collect();
     let count = jam.lanes.trips;
     let (trips, groups) = (expand(count), expand(count.binary(BinaryOp::UDiv, count.constant(factor))));
     let mut builder = Builder::at_end(&mut function.dfg, preheader);
     let mut has_group = builder.compare_const(IntPredicate::Uge, trips, factor);
     if let Some(passes) = passes {
-has_group = builder.binary(BinaryOp::And, has_group, passes);
+        has_group = builder.binary(BinaryOp::And, has_group, passes);
     }
     Prepared { jam, trips, groups, has_group, steps }
 }
 
 impl Prepared<'_, '_> {
-/// Jams the loop, which must be closed by now.
-pub fn apply(self, function: &mut Function) {
-    let Self { jam, trips, groups, has_group, steps } = self;
-    let (shape, factor) = (&jam.lanes.shape, i64::from(jam.factor));
-    let (header, preheader, exit) = (shape.header(), shape.preheader(function), shape.exit(function));
-    let (starts, results) = (edge_args(function, preheader, header), edge_args(function, shape.latch, exit));
-    function.reopen(preheader);
+    /// Jams the loop, which must be closed by now.
+    pub fn apply(self, function: &mut Function) {
+        let Self { jam, trips, groups, has_group, steps } = self;
+        let (shape, factor) = (&jam.lanes.shape, i64::from(jam.factor));
+        let (header, preheader, exit) = (shape.header(), shape.preheader(function), shape.exit(function));
+        let (starts, results) = (edge_args(function, preheader, header), edge_args(function, shape.latch, exit));
+        function.reopen(preheader);
 
-    let [entry, joined, between, rest_entry] = [(); 4].map(|()| function.cfg.add_block());
-    let mut copies = Copies::new(function, jam);
-    copies.build(function, entry, &starts, &steps, joined);
-    let (wide_header, wide_latch) = (copies.blocks[&header], copies.blocks[&shape.latch]);
-    count_down(function, wide_header, wide_latch, groups);
-    let finals = copies.finish(function, joined);
-    let last = |value: Value| finals.get(&value).copied().unwrap_or_else(|| copies.get(value, jam.factor - 1));
-    let nexts: Args = edge_args(function, shape.latch, header).into_iter().map(last).collect();
-    let wide_results: Args = results.into_iter().map(last).collect();
+        let [entry, joined, between, rest_entry] = [(); 4].map(|()| function.cfg.add_block());
+        let mut copies = Copies::new(function, jam);
+        copies.build(function, entry, &starts, &steps, joined);
+        let (wide_header, wide_latch) = (copies.blocks[&header], copies.blocks[&shape.latch]);
+        count_down(function, wide_header, wide_latch, groups);
+        let finals = copies.finish(function, joined);
+        let last = |value: Value| finals.get(&value).copied().unwrap_or_else(|| copies.get(value, jam.factor - 1));
+        let nexts: Args = edge_args(function, shape.latch, header).into_iter().map(last).collect();
+        let wide_results: Args = results.into_iter().map(last).collect();
 
-    let always = function.dfg.int(Type::I1, 1);
-    let is_whole = jam.is_exact && !jam.is_checked();
-    function.branch(preheader, if is_whole { always } else { has_group }, entry, between);
-    function.jump(joined, between);
-    let none = function.dfg.int(Type::I32, 0);
-        let in_groups = Builder::at_end(&mut function.dfg, if jam.is_checked() { joined } else { preheader }).binary_const(BinaryOp::Mul, groups, factor);
+        let always = function.dfg.int(Type::I1, 1);
+        let is_whole = jam.is_exact && !jam.is_checked();
+        function.branch(preheader, if is_whole { always } else { has_group }, entry, between);
+        function.jump(joined, between);
+        let none = function.dfg.int(Type::I32, 0);
+        let in_groups = Builder::at_end(&mut function.dfg, if jam.is_checked() { joined } else { preheader })
+            .binary_const(BinaryOp::Mul, groups, factor);
         let mut builder = Builder::at_end(&mut function.dfg, between);
-    builder.loc = builder.dfg[builder.dfg.terminator(preheader)].loc;
-    let mut merge = |skipped: Option<Value>, value: Value| {
-        let ty = builder.dfg.ty(value);
-        let skipped = skipped.unwrap_or_else(|| builder.dfg.undef(ty));
-        builder.emit(Op::Phi, ty, &[skipped, value])
-    };
-    let mut resumed: Args = starts.iter().zip(nexts).map(|(&start, next)| merge(Some(start), next)).collect();
-    let wide_results: Args = wide_results.into_iter().map(|result| merge(None, result)).collect();
-    let done = if jam.is_checked() { merge(Some(none), in_groups) } else { in_groups };
-    let rest = match !jam.is_checked() && jam.factor.is_power_of_two() {
-        true => builder.binary_const(BinaryOp::And, trips, factor - 1),
-        false => builder.binary(BinaryOp::Sub, trips, done),
-    };
-    let has_rest = if is_whole { builder.int(Type::I1, 0) } else { builder.compare_const(IntPredicate::Ne, rest, 0) };
-    function.branch(between, has_rest, rest_entry, exit);
-    function.push_phi_args(exit, &wide_results);
+        builder.loc = builder.dfg[builder.dfg.terminator(preheader)].loc;
+        let mut merge = |skipped: Option<Value>, value: Value| {
+            let ty = builder.dfg.ty(value);
+            let skipped = skipped.unwrap_or_else(|| builder.dfg.undef(ty));
+            builder.emit(Op::Phi, ty, &[skipped, value])
+        };
+        let mut resumed: Args = starts.iter().zip(nexts).map(|(&start, next)| merge(Some(start), next)).collect();
+        let wide_results: Args = wide_results.into_iter().map(|result| merge(None, result)).collect();
+        let done = if jam.is_checked() { merge(Some(none), in_groups) } else { in_groups };
+        let rest = match !jam.is_checked() && jam.factor.is_power_of_two() {
+            true => builder.binary_const(BinaryOp::And, trips, factor - 1),
+            false => builder.binary(BinaryOp::Sub, trips, done),
+        };
+        let has_rest =
+            if is_whole { builder.int(Type::I1, 0) } else { builder.compare_const(IntPredicate::Ne, rest, 0) };
+        function.branch(between, has_rest, rest_entry, exit);
+        function.push_phi_args(exit, &wide_results);
 
-    // In closed form, later passes see how the remainder's addresses relate to one another.
-    let mut builder = Builder::at_end(&mut function.dfg, rest_entry);
-    for ((resumed, &start), step) in resumed.iter_mut().zip(&starts).zip(steps) {
-        if let Some(step) = step {
-            let done = builder.resize(done, builder.dfg.ty(step).bits(), false);
-            let distance = builder.binary(BinaryOp::Mul, step, done);
-            *resumed = advance(&mut builder, start, distance, Flags::empty());
+        // In closed form, later passes see how the remainder's addresses relate to one another.
+        let mut builder = Builder::at_end(&mut function.dfg, rest_entry);
+        for ((resumed, &start), step) in resumed.iter_mut().zip(&starts).zip(steps) {
+            if let Some(step) = step {
+                let done = builder.resize(done, builder.dfg.ty(step).bits(), false);
+                let distance = builder.binary(BinaryOp::Mul, step, done);
+                *resumed = advance(&mut builder, start, distance, Flags::empty());
+            }
         }
-    }
-    function.jump(rest_entry, header);
-    function.push_phi_args(header, &resumed);
-    match jam.factor == 2 && !jam.is_checked() {
-        true => decide_latch(function, shape.latch, header, false),
-        false => count_down(function, header, shape.latch, rest),
-    }
-    set_facts(&mut function.dfg, jam, wide_header);
+        function.jump(rest_entry, header);
+        function.push_phi_args(header, &resumed);
+        match jam.factor == 2 && !jam.is_checked() {
+            true => decide_latch(function, shape.latch, header, false),
+            false => count_down(function, header, shape.latch, rest),
+        }
+        set_facts(&mut function.dfg, jam, wide_header);
         let pairs = jam.widening.pairs.iter().map(|pair| pair.map(|(access, lane)| copies.get(access, lane)));
         widen::join(&mut function.dfg, wide_header, &pairs.collect::<Vec<_>>());
     }
@@ -195,7 +201,14 @@ impl<'j, 'a> Copies<'j, 'a> {
         let chains = jam.lanes.carried.iter().filter(|(_, way)| matches!(way, Carried::Chain));
         let chained = chains.map(|&(phi, _)| (phi, function.incoming(phi, shape.latch))).collect();
         let blocks = shape.blocks.iter().map(|&block| (block, function.cfg.add_block())).collect();
-        Self { jam, varying: jam.lanes.varying(function), blocks, values: FxHashMap::default(), chained, finals: FxHashMap::default() }
+        Self {
+            jam,
+            varying: jam.lanes.varying(function),
+            blocks,
+            values: FxHashMap::default(),
+            chained,
+            finals: FxHashMap::default(),
+        }
     }
 
     /// A lane's copy of a value.
@@ -215,7 +228,8 @@ impl<'j, 'a> Copies<'j, 'a> {
         let (jam, shape) = (self.jam, &self.jam.lanes.shape);
         let (header, wide_header) = (shape.header(), self.blocks[&shape.header()]);
         // What the check proves holds for the copies alone.
-        let unchecked: Vec<(Value, Op)> = shape.insts(&function.dfg).map(|value| (value, function.dfg[value].op)).collect();
+        let unchecked: Vec<(Value, Op)> =
+            shape.insts(&function.dfg).map(|value| (value, function.dfg[value].op)).collect();
         if !jam.check.is_empty() {
             mark_scopes(function, &jam.check);
         }
@@ -237,11 +251,15 @@ impl<'j, 'a> Copies<'j, 'a> {
             let copy = |block: &Block| self.blocks.get(block).copied().unwrap_or(exit);
             let mut preds: SmallVec<[Block; 4]> = cfg.preds(block).iter().map(copy).collect();
             if block == header {
-preds.insert(0, entry);
-} else {
+                preds.insert(0, entry);
+            } else {
                 for phi in Args::from_slice(dfg.phis(block)) {
                     for lane in self.lanes_of(phi) {
-                        let arg = |&arg: &Value| match self.finals.get(&(arg, lane)).filter(|_| dfg.block_of(arg) != Some(block)) {
+                        let arg = |&arg: &Value| match self
+                            .finals
+                            .get(&(arg, lane))
+                            .filter(|_| dfg.block_of(arg) != Some(block))
+                        {
                             Some(&last) => last,
                             None => self.get(arg, lane),
                         };
@@ -278,8 +296,12 @@ preds.insert(0, entry);
         dfg[branch].args[0] = self.get(test, if grows { 0 } else { last });
         let (insts, mut made) = (dfg.insts(block).to_vec(), Vec::new());
         let (phis, work) = insts[..insts.len() - 1].split_at(dfg.phis(block).len());
-        let current = |copies: &Self, value, lane| copies.finals.get(&(value, lane)).copied().unwrap_or_else(|| copies.get(value, lane));
-        for (lane, _) in (0..=last).flat_map(|lane| (0..if grows { lane } else { last - lane }).map(move |trip| (lane, trip))) {
+        let current = |copies: &Self, value, lane| {
+            copies.finals.get(&(value, lane)).copied().unwrap_or_else(|| copies.get(value, lane))
+        };
+        for (lane, _) in
+            (0..=last).flat_map(|lane| (0..if grows { lane } else { last - lane }).map(move |trip| (lane, trip)))
+        {
             let nexts: Args = phis.iter().map(|&phi| current(self, dfg[phi].args[back], lane)).collect();
             self.finals.extend(phis.iter().map(|&phi| (phi, lane)).zip(nexts));
             for &value in work {
@@ -294,7 +316,12 @@ preds.insert(0, entry);
     }
 
     /// Returns each new phi with the value, and the lane of it, that it still has to take from the latch.
-    fn copy_header_phis(&mut self, function: &mut Function, starts: &[Value], steps: &[Option<Value>]) -> Vec<(Value, Value, u32)> {
+    fn copy_header_phis(
+        &mut self,
+        function: &mut Function,
+        starts: &[Value],
+        steps: &[Option<Value>],
+    ) -> Vec<(Value, Value, u32)> {
         let (jam, dfg) = (self.jam, &mut function.dfg);
         let (wide_header, mut unfinished) = (self.blocks[&jam.lanes.shape.header()], Vec::new());
         for (((phi, way), &start), &step) in jam.lanes.carried.iter().zip(starts).zip(steps) {
@@ -303,7 +330,8 @@ preds.insert(0, entry);
             let mut value = dfg.add_phi(wide_header, ty, &[start]);
             self.values.insert((*phi, 0), value);
             unfinished.push((value, next, if matches!(way, Carried::Reduction(..)) { 0 } else { jam.factor - 1 }));
-            let steps_itself = matches!(dfg[next].op, Op::Binary(BinaryOp::Add) | Op::PtrAdd(_)) && dfg[next].args[0] == *phi;
+            let steps_itself =
+                matches!(dfg[next].op, Op::Binary(BinaryOp::Add) | Op::PtrAdd(_)) && dfg[next].args[0] == *phi;
             let flags = if steps_itself { dfg[next].flags } else { Flags::empty() };
             for lane in 1..jam.factor {
                 value = match (way, step) {

@@ -35,7 +35,8 @@ impl Parser<'_> {
                 self.each(cursor, |parser, cursor| parser.state(cursor, |_, _| Some(Fact::Visibility(visibility))))
             }
             ".type" => self.state(cursor, |_, cursor| symbol_kind(cursor)),
-            ".size" => self.state(cursor, |parser, cursor| cursor.expect(",").and_then(|()| parser.data(cursor)).map(Fact::Size)),
+            ".size" => self
+                .state(cursor, |parser, cursor| cursor.expect(",").and_then(|()| parser.data(cursor)).map(Fact::Size)),
             ".set" | ".equ" => cursor.name().filter(|_| cursor.eat(",")).and_then(|name| self.assign(&name, cursor)),
             ".comm" => self.state(cursor, |parser, cursor| {
                 let size = cursor.expect(",").and_then(|()| parser.count(cursor))?;
@@ -116,7 +117,8 @@ impl Parser<'_> {
     }
 
     fn section(&mut self, cursor: &mut Cursor) -> Option<()> {
-        let mut section = Section::named(&cursor.section_name().filter(|name| !name.is_empty() && !name.contains('\0'))?);
+        let mut section =
+            Section::named(&cursor.section_name().filter(|name| !name.is_empty() && !name.contains('\0'))?);
         let letters = if cursor.eat(",") { String::from_utf8(cursor.string()?).ok()? } else { String::new() };
         // Merging only saves room, so `M` and `S` can be left out.
         for letter in letters.chars().filter(|letter| !"MSG".contains(*letter)) {

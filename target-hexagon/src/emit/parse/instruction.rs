@@ -51,7 +51,9 @@ fn operands(
         } else if let Some(rest) = syntax.strip_prefix('$').or_else(|| syntax.strip_prefix("#$")) {
             let index = index_at(rest);
             let operand = match class_of(index) {
-                Some(class) => Operand::Register(cursor.register().filter(|&found| class.encode(found).is_some() || found == reg::VTMP)?),
+                Some(class) => Operand::Register(
+                    cursor.register().filter(|&found| class.encode(found).is_some() || found == reg::VTMP)?,
+                ),
                 None => immediate(&mut cursor, syntax.starts_with('#'), constants)?,
             };
             (found[index], syntax) = (Some(operand), &rest[1..]);

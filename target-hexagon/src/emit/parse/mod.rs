@@ -190,7 +190,8 @@ impl Parser<'_> {
         let mut ahead = *cursor;
         let Some(name) = ahead.name().filter(|_| ahead.eat(":")) else { return false };
         // These start `r1:0 = ...`, `jump:t` and the like.
-        let is_reserved = reg::parse(&name).is_some() || ["jump", "jumpr", "dealloc_return", "vwhist256"].contains(&name.as_str());
+        let is_reserved =
+            reg::parse(&name).is_some() || ["jump", "jumpr", "dealloc_return", "vwhist256"].contains(&name.as_str());
         if is_reserved && !cursor.rest().starts_with('"') {
             return false;
         }
@@ -234,7 +235,8 @@ impl Parser<'_> {
 
     fn add_packet(&mut self, packet: Packet) -> Result<(), String> {
         let compounded = || packet.compounded(|_| true).map(|shorter| shorter.check(self.target, Author::User));
-        let checked = packet.check(self.target, Author::User).or_else(|violation| compounded().unwrap_or(Err(violation)));
+        let checked =
+            packet.check(self.target, Author::User).or_else(|violation| compounded().unwrap_or(Err(violation)));
         checked.map_err(|violation| format!("the packet {packet} is illegal: {violation}"))?;
         self.listing.push(Item::code(packet, self.loc));
         Ok(())

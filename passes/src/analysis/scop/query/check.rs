@@ -32,8 +32,8 @@ pub struct Check<'a> {
     apart: Vec<(Value, Value)>,
     /// Groups of stores, each with a group of loads that never reads what it wrote.
     unread: Vec<(Value, Value)>,
-/// Of the checked loop.
-depth: u32,
+    /// Of the checked loop.
+    depth: u32,
 }
 
 impl<'a> Check<'a> {
@@ -58,7 +58,7 @@ impl<'a> Check<'a> {
         if self.members.is_empty() || other.members.is_empty() || self.members == other.members {
             self.members = if self.members.is_empty() { other.members } else { self.members };
             self.depth = self.depth.max(other.depth);
-self.apart.extend(other.apart);
+            self.apart.extend(other.apart);
             self.unread.extend(other.unread);
         }
         self
@@ -82,8 +82,8 @@ self.apart.extend(other.apart);
             }
         }
         let own = self.depth.min((AliasScope::DEPTHS - 1).into()) as u16;
-let domain = domain + groups.iter().map(|(_, before)| before.domain % AliasScope::DEPTHS).fold(own, u16::max);
-let mask = |holds: &dyn Fn(Value, AliasScope) -> bool| {
+        let domain = domain + groups.iter().map(|(_, before)| before.domain % AliasScope::DEPTHS).fold(own, u16::max);
+        let mask = |holds: &dyn Fn(Value, AliasScope) -> bool| {
             groups.iter().enumerate().fold(0, |mask, (at, other)| mask | u16::from(holds(other.0, other.1)) << at)
         };
         let scope = |(at, &(group, before)): (usize, &(Value, AliasScope))| AliasScope {
@@ -208,7 +208,7 @@ pub(super) struct Needs<'q, 'a, 'f> {
 impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
     pub fn new(nest: &'q LoopAccesses<'a, 'f>) -> Self {
         let depth = nest.function.cfg.loops().depth(nest.id);
-Self { nest, check: Check { depth, ..Check::default() }, streams: Vec::new() }
+        Self { nest, check: Check { depth, ..Check::default() }, streams: Vec::new() }
     }
 
     pub fn require(&mut self, conditions: Conditions<'a>) {
