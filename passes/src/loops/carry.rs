@@ -78,6 +78,9 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
 
 /// How many steps `ahead` is in front of `address`, if that is a whole number.
 pub(super) fn steps_between<'a>(address: Expr<'a>, ahead: Expr<'a>, step: Expr<'a>) -> Option<i64> {
+    if let Some(step) = step.as_constant() {
+        return ahead.distance_from(address).filter(|gap| gap.checked_rem(step) == Some(0))?.checked_div(step);
+    }
     if address.base() != ahead.base() {
         return None;
     }
@@ -202,5 +205,4 @@ fn apply<'a>(function: &mut Function, expander: &mut Expander<'a>, plan: &Plan<'
         link.extension.into_iter().for_each(|user| dfg.replace(user, phi));
         dfg.replace(link.load, narrow);
     }
-    dfg.apply_replacements();
 }

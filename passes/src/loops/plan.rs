@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{Function, Op, Value};
+use hexweave_mir::ir::{Flags, Function, Op, Value};
 use hexweave_mir::loop_facts::{LoopFacts, LoopRole, Request, Topic};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,7 +19,7 @@ use super::jam::{self, Jam, Lanes};
 use super::shape::{Shape, size_of, tidy, tidy_and_hoist, wants_speed};
 use super::unroll;
 use super::version::version_loops;
-use super::widen::Widening;
+use super::widen::{Widening, is_half};
 use crate::analysis::alias::Alias;
 use crate::analysis::scev::{Arena, Scev};
 use crate::analysis::scop::{Check, LockStep, LoopAccesses};
@@ -37,6 +37,9 @@ const DEFAULT_FACTOR: u32 = 4;
 const FULL_LIMITS: [(u32, usize); 2] = [(4, 48), (16, 128)];
 /// The same for a loop that indexes a local array, which may then live in registers.
 const LOCAL_ARRAY_LIMITS: (u32, usize) = (16, 256);
+/// A loop of this many instructions may not fill a packet, once its counters and addresses are gone.
+const TINY_SIZE: usize = 10;
+/// Dividing a count by 3 or 6 would cost more than it gains, so these are tried only where nothing is left over.
 const FACTORS: [u8; 5] = [2, 3, 4, 6, 8];
 const WIDE_FACTORS: [u8; 3] = [1, 2, 4];
 /// The factors of the outer and the inner of two loops that are jammed together.
@@ -217,7 +220,10 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
     /// Asks the vectorizer what it would do, and prepares for that wherever scalar code cannot do better.
     fn reserve_vector_loops(&mut self, root: Loop) {
         let loops = self.function().cfg.loops();
-        if self.reserved.unjammed.contains(&self.source(root)) {
+        // Nothing here would change a long loop that stands alone.
+        let is_alone =
+            loops.is_innermost(root) && self.latch_trips(root).is_none_or(|trips| trips > LOCAL_ARRAY_LIMITS.0);
+        if is_alone || self.reserved.unjammed.contains(&self.source(root)) {
             return;
         }
         for advice in vector::advise(&mut self.scev, &mut self.alias, self.context, root) {
@@ -267,7 +273,7 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
             let heat = if facts.role == LoopRole::Remainder { REMAINDER_HEAT } else { heat };
             let is_due = match self.phase {
                 Phase::Nests => !loops.is_innermost(id) && self.may_jam(id),
-                Phase::Innermost => self.may_unroll(id),
+                Phase::Innermost => self.may_unroll(id) && self.may_gain_from_unrolling(id),
             };
             let is_planned = is_due && !is_busy[id] && self.plan_nest(id, heat);
             if !is_planned && facts.role != LoopRole::Fallback && !self.changes_loop(id) {
@@ -281,6 +287,14 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
         facts.unroll == Request::Unspecified
             && facts.role == LoopRole::Main
             && self.function().cfg.loops().blocks(id).len() == 1
+    }
+
+    /// The pipeliner fills a last packet by itself. What is left to gain is in the shortest loops, in sums of floats
+    /// and in wide accesses.
+    fn may_gain_from_unrolling(&self, id: Loop) -> bool {
+        let (dfg, wide) = (&self.function().dfg, self.context.target.widest_access());
+        let invites = |&value: &Value| is_half(dfg, value, wide) || dfg[value].flags.contains(Flags::REASSOCIATE);
+        self.size(id) <= TINY_SIZE || dfg.insts(self.header(id)).iter().any(invites)
     }
 
     /// Whether a pragma has this loop change in this round.
@@ -438,7 +452,9 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
         };
         let mut found = Vec::new();
         for index in (0..members.len()).filter(|&index| is_open(index)) {
-            found.extend(FACTORS.map(|factor| (index, with(ROLLED, index, factor))));
+            let factors =
+                FACTORS.into_iter().filter(|&factor| factor.is_power_of_two() || nest.is_multiple_of(index, factor));
+            found.extend(factors.map(|factor| (index, with(ROLLED, index, factor))));
             if let Some(parent) = members[index].1.filter(|&parent| is_open(parent)) {
                 found.extend(TILES.map(|[outer, inner]| (parent, with(with(ROLLED, parent, outer), index, inner))));
             }

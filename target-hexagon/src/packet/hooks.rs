@@ -1,6 +1,6 @@
 //! The packet rules as the schedulers see them.
 
-use hexweave_mir::machine::{MachineInst, Opcode, Operand, PhysReg, Reg, Timing};
+use hexweave_mir::machine::{MachineInst, Opcode, Operand, PhysReg, Reg, RegUnits, Timing};
 use hexweave_mir::target::packets::{PacketRules, PacketState};
 
 use super::Resources;
@@ -34,9 +34,9 @@ fn first_register(inst: &MachineInst) -> Option<PhysReg> {
 
 /// Whether it writes a control register that other instructions change unseen.
 fn writes_hidden_state(inst: &MachineInst) -> bool {
-    let hidden = [reg::cpair(0), reg::cpair(2), reg::USR].iter().fold(0, |units, &reg| units | reg::units(reg));
+    const HIDDEN: RegUnits = reg::units(reg::cpair(0)) | reg::units(reg::cpair(2)) | reg::units(reg::USR);
     [op::A2_tfrrcr, op::A4_tfrpcp].contains(&inst.opcode)
-        && first_register(inst).is_some_and(|reg| reg::units(reg) & hidden != 0)
+        && first_register(inst).is_some_and(|reg| reg::units(reg) & HIDDEN != 0)
 }
 
 fn field(opcode: Opcode, operand: usize) -> Option<&'static Field> {

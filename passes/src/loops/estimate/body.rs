@@ -27,7 +27,7 @@ pub(super) type Varies = u8;
 #[derive(Clone, Copy)]
 pub(super) struct Work {
     pub demand: Demand,
-    pub size: u8,
+    pub size: u32,
     pub varies: Varies,
 }
 
@@ -85,6 +85,7 @@ pub(super) struct Trip {
     pub fits: bool,
     pub carries: bool,
     pub pointers: u32,
+    accesses: u32,
 }
 
 fn copies(varies: Varies, factors: Factors) -> u32 {
@@ -185,7 +186,7 @@ impl Body {
 
     pub(super) fn trip(&self, target: &dyn Target, index: usize, factors: Factors, is_innermost: bool) -> Trip {
         let plain = self.trip_with(target, index, factors, is_innermost, Saving::None);
-        if !is_innermost || self.blocks > 1 {
+        if !is_innermost || self.blocks > 1 || plain.accesses == plain.pointers {
             return plain;
         }
         let carried = self.trip_with(target, index, factors, true, Saving::Carry);
@@ -201,10 +202,10 @@ impl Body {
         saving: Saving,
     ) -> Trip {
         let (traffic, carries) = (self.traffic(target, index, factors, saving), saving == Saving::Carry);
-        let (mut demand, mut size) = (traffic.demand, traffic.accesses);
+        let (mut demand, mut size, accesses) = (traffic.demand, traffic.accesses, traffic.accesses);
         for work in &self.work {
             let copies = copies(work.varies, factors);
-            (demand, size) = (demand + work.demand * copies as f32, size + copies * u32::from(work.size));
+            (demand, size) = (demand + work.demand * copies as f32, size + copies * work.size);
         }
         let taken = |bank: RegBank| -> u32 {
             let residents = self.residents.iter().filter(|resident| resident.bank == bank);
@@ -218,7 +219,15 @@ impl Body {
         let setup = 1.0 + (target.move_demand() * (general - (size as u32 / 2).min(TEMPORARIES)) as f32).cycles();
         if !is_innermost || self.blocks > 1 {
             let cycles = busy.max(self.path) + (busy.min(self.path) + self.blocks as f32) / 2.0;
-            return Trip { cycles, entry: setup, size: size + 3.0 + 2.0 * pointers as f32, fits, carries, pointers };
+            return Trip {
+                cycles,
+                entry: setup,
+                size: size + 3.0 + 2.0 * pointers as f32,
+                fits,
+                carries,
+                pointers,
+                accesses,
+            };
         }
         // The pipeliner runs two trips in one where that saves a packet.
         let cycles = ((2.0 * busy).ceil() / 2.0)
@@ -234,6 +243,7 @@ impl Body {
             fits,
             carries,
             pointers,
+            accesses,
         }
     }
 }

@@ -109,7 +109,7 @@ impl Measure<'_, '_, '_> {
     fn find_varying(&mut self, insts: &[Value]) {
         let Function { cfg, dfg, .. } = self.scev.function;
         // Each sweep takes the facts round one more back edge.
-        for _ in 0..3 {
+        for _ in 0..self.ids.len().min(3) {
             for &value in insts {
                 let own = self
                     .ids
@@ -201,7 +201,9 @@ impl Measure<'_, '_, '_> {
                     is_half: is_half(dfg, value, target.widest_access()),
                     ..self.stream(value, address, cost.demand)
                 }),
-                None => body.work.push(Work { demand: cost.demand, size: cost.size, varies: self.varies_of(value) }),
+                None => {
+                    body.work.push(Work { demand: cost.demand, size: cost.size.into(), varies: self.varies_of(value) })
+                }
             }
             timed.push(Timed {
                 value,
@@ -224,6 +226,14 @@ impl Measure<'_, '_, '_> {
             // A value that the loop carries is in one register however far the loop itself is unrolled.
             body.residents.push(Resident { bank, count, varies: self.varies_of(value) & !(1 << index) });
         }
+        // Work that is repeated alike is priced as one.
+        body.work.sort_by_key(|work| work.varies);
+        body.work.dedup_by(|later, kept| {
+            if later.varies == kept.varies {
+                (kept.demand, kept.size) = (kept.demand + later.demand, kept.size + later.size);
+            }
+            later.varies == kept.varies
+        });
         time(function, &mut body, &timed, uses);
         body
     }

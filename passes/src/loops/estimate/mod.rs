@@ -5,11 +5,14 @@
 mod body;
 mod measure;
 
+use std::cell::RefCell;
+
 use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::ir::Value;
 use hexweave_mir::target::Target;
+use rustc_hash::FxHashMap;
 
 use crate::analysis::scev::Scev;
 pub use body::MAX_CARRY;
@@ -63,12 +66,18 @@ impl Price {
 pub struct Nest<'t> {
     target: &'t dyn Target,
     bodies: Vec<Body>,
+    /// Plans share most of their trips.
+    trips: RefCell<FxHashMap<(usize, Factors), body::Trip>>,
 }
 
 impl<'t> Nest<'t> {
     /// `uses` is [`Dfg::use_counts`](hexweave_mir::ir::Dfg::use_counts). None if there are too many loops.
     pub fn new(scev: &mut Scev, context: &Context<'t>, uses: &SecondaryMap<Value, u32>, root: Loop) -> Option<Self> {
-        Some(Self { target: context.target, bodies: measure::bodies(scev, context, uses, root)? })
+        Some(Self {
+            target: context.target,
+            bodies: measure::bodies(scev, context, uses, root)?,
+            trips: RefCell::default(),
+        })
     }
 
     /// Each loop with the position of its parent.
@@ -80,6 +89,10 @@ impl<'t> Nest<'t> {
     pub fn trip_cycles(&self, header: Block) -> Option<f32> {
         let index = self.bodies.iter().position(|body| body.header == header)?;
         Some(self.trip(index, ROLLED).cycles)
+    }
+
+    pub fn is_multiple_of(&self, index: usize, factor: u8) -> bool {
+        self.bodies[index].trip_multiple.is_multiple_of(factor.into())
     }
 
     /// Whether an innermost loop is held back by what one trip hands to the next.
@@ -127,7 +140,10 @@ impl<'t> Nest<'t> {
 
     fn trip(&self, index: usize, factors: Factors) -> body::Trip {
         let is_innermost = self.bodies.get(index + 1).is_none_or(|next| next.parent != Some(index));
-        self.bodies[index].trip(self.target, index, factors, is_innermost)
+        let mut trips = self.trips.borrow_mut();
+        let price = || self.bodies[index].trip(self.target, index, factors, is_innermost);
+        // The factors of later loops, which are not around it, make no difference.
+        *trips.entry((index, std::array::from_fn(|at| if at <= index { factors[at] } else { 1 }))).or_insert_with(price)
     }
 
     /// One trip of a loop with the loops inside it, and the cycles of entering and leaving it.
@@ -155,10 +171,6 @@ impl<'t> Nest<'t> {
         let main = runs(self.whole_trip(index, factors, must_fit)?, &|trips| trips / factor);
         if body.trip_multiple.is_multiple_of(factor) {
             return Some(main);
-        }
-        // Dividing by anything else takes longer, and more registers, than the factor gains.
-        if !factor.is_power_of_two() {
-            return None;
         }
         let mut rolled = factors;
         rolled[index] = 1;
