@@ -26,6 +26,18 @@ pub struct LoopForest {
 
 impl LoopForest {
     pub(super) fn new(cfg: &Cfg) -> Self {
+        let mut forest = Self::without_blocks(cfg);
+        for &block in cfg.blocks() {
+            let mut around = forest.loop_of(block);
+            while let Some(id) = around {
+                forest.loops[id].blocks.push(block);
+                around = forest.parent(id);
+            }
+        }
+        forest
+    }
+
+    fn without_blocks(cfg: &Cfg) -> Self {
         let dominators = cfg.dominators();
         let latches = |header| cfg.preds(header).iter().filter(move |&&pred| dominators.dominates(header, pred));
         let headers: PrimaryMap<Loop, Block> =
@@ -36,12 +48,18 @@ impl LoopForest {
 
         // Inner loops come first, so that a walk back from the latches can hop over them.
         let mut pending: Vec<Block> = Vec::new();
+        // For each loop, some loop around it: a short cut to the outermost one so far.
+        let mut around: PrimaryMap<Loop, Loop> = headers.keys().collect();
         for (id, &header) in headers.iter().rev() {
             forest.innermost[header] = id.into();
             pending.extend(latches(header));
             while let Some(mut block) = pending.pop() {
                 if let Some(inner) = forest.loop_of(block) {
-                    let outermost = forest.outermost(inner);
+                    let mut outermost = inner;
+                    while around[outermost] != outermost {
+                        outermost = std::mem::replace(&mut around[outermost], id);
+                    }
+                    around[outermost] = id;
                     if outermost == id {
                         continue;
                     }
@@ -57,13 +75,6 @@ impl LoopForest {
             if let Some(parent) = forest.parent(id) {
                 forest.loops[id].depth = forest.depth(parent) + 1;
                 forest.loops[parent].children.push(id);
-            }
-        }
-        for &block in cfg.blocks() {
-            let mut around = forest.loop_of(block);
-            while let Some(id) = around {
-                forest.loops[id].blocks.push(block);
-                around = forest.parent(id);
             }
         }
         forest
@@ -144,6 +155,11 @@ impl LoopForest {
 
 /// The blocks around a loop's edges.
 impl Cfg {
+    /// The depth of the deepest loop. It needs no memory for the loops' lists of blocks.
+    pub fn loop_depth(&self) -> u32 {
+        LoopForest::without_blocks(self).loops.values().map(|data| data.depth).max().unwrap_or(0)
+    }
+
     /// The only block that branches back to the header.
     pub fn latch(&self, id: Loop) -> Option<Block> {
         self.only_header_pred(id, true)

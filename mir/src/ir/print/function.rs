@@ -10,6 +10,9 @@ use crate::loop_facts::{LoopFacts, LoopRole, Request};
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashSet;
 
+/// Starts the name of the pair that LLVM's `cmpxchg` gives, where ours gives one value.
+const EXCHANGE_PAIR: &str = "cmpxchg.";
+
 /// A distinct name for each reachable block and value. `%5` of the input is `%v5` or `%b5`; new ones are `%tN`, `%nN`.
 pub(super) struct Names {
     blocks: SecondaryMap<Block, String>,
@@ -20,7 +23,7 @@ impl Names {
     pub(super) fn new(function: &Function) -> Self {
         let mut taken = FxHashSet::default();
         let mut choose = |given: Option<&str>, prefixes: [char; 2], index: usize| {
-            let mut name = match given {
+            let mut name = match given.filter(|name| !name.starts_with(EXCHANGE_PAIR)) {
                 Some(name) if name.bytes().all(|byte| byte.is_ascii_digit()) => format!("{}{name}", prefixes[0]),
                 Some(name) => name.to_owned(),
                 None => format!("{}{index}", prefixes[1]),
@@ -247,8 +250,8 @@ impl Body<'_, '_> {
         let mut text =
             if inst.op.is_terminator() { self.terminator(block, value) } else { self.operation(block, value) };
         if let Op::CompareExchange(_) = inst.op {
-            self.printer.line(format!("  %pair.{} = {text}", value.index()));
-            text = format!("extractvalue {{ {}, i1 }} %pair.{}, 0", self.type_name(inst.ty), value.index());
+            self.printer.line(format!("  %{EXCHANGE_PAIR}{} = {text}", value.index()));
+            text = format!("extractvalue {{ {}, i1 }} %{EXCHANGE_PAIR}{}, 0", self.type_name(inst.ty), value.index());
         }
         let Access { tbaa, scope, .. } = inst.op.access().unwrap_or_default();
         if tbaa.0 != 0 {

@@ -18,6 +18,8 @@ bitflags::bitflags! {
         const FRAME_POINTER = 1 << 6;
         const NAKED = 1 << 7;
         const MUST_PROGRESS = 1 << 8;
+        const STACK_PROTECTOR = 1 << 9;
+        const INSTRUMENTED = 1 << 10;
     }
 }
 
@@ -103,6 +105,7 @@ impl<'a> Reader<'a> {
             Kind::String => match self.string_attribute()? {
                 ("target-cpu", cpu) => into.cpu = Some(cpu),
                 ("target-features", features) => into.features = Some(features),
+                (key, _) if key.starts_with("instrument-function-") => into.traits |= Traits::INSTRUMENTED,
                 ("frame-pointer", "all" | "non-leaf") => into.traits |= Traits::FRAME_POINTER,
                 _ => {}
             },
@@ -116,6 +119,7 @@ impl<'a> Reader<'a> {
                     "noreturn" => Traits::NO_RETURN,
                     "returns_twice" => Traits::RETURNS_TWICE,
                     "optsize" | "minsize" | "cold" => Traits::FOR_SIZE,
+                    "ssp" | "sspstrong" | "sspreq" => Traits::STACK_PROTECTOR,
                     "naked" => Traits::NAKED,
                     "mustprogress" => Traits::MUST_PROGRESS,
                     _ => Traits::empty(),

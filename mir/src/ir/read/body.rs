@@ -93,7 +93,21 @@ pub(super) fn read<'a>(reader: &mut Reader<'a>, header: &Header<'a>, item: &Item
         body.define(name, param, offset)?;
     }
     body.blocks()?;
+    refuse_inserted_code(&body.function, traits)?;
     body.finish()
+}
+
+/// Some attributes ask the back end to add code. Skipping them would drop a defence or a profile in silence.
+fn refuse_inserted_code(function: &Function, traits: Traits) -> Result<()> {
+    let has_slots = || function.dfg.values.values().any(|inst| matches!(inst.op, Op::Alloca { .. }));
+    let message = if traits.contains(Traits::STACK_PROTECTOR) && has_slots() {
+        "stack protectors are not supported; compile with -fno-stack-protector"
+    } else if traits.contains(Traits::INSTRUMENTED) {
+        "calls on entry and exit, as -pg asks for, are not supported"
+    } else {
+        return Ok(());
+    };
+    Err(Diagnostic::at(function.loc.offset, message))
 }
 
 /// A cast as LLVM allows it: one between a pointer and an integer may also change the width.
@@ -236,6 +250,9 @@ impl<'a> Body<'_, 'a> {
 
     fn define(&mut self, name: Option<&'a str>, value: Value, offset: u32) -> Result<()> {
         let dfg = &mut self.function.dfg;
+        if dfg.ty(value).lane_type().is_float() && dfg.ty(value).lane_bits() > 64 {
+            return Err(Diagnostic::at(offset, super::WIDE_FLOATS));
+        }
         if self.reader.options.names && !dfg[value].op.is_constant() {
             self.function
                 .names
@@ -335,6 +352,7 @@ impl<'a> Body<'_, 'a> {
             function.dfg.apply_replacements();
         }
         verify(&self.reader.module, function)?;
+        super::limits::check_loop_depth(function)?;
         let loops = function.cfg.loops();
         for header in loops.iter().map(|id| loops.header(id)) {
             let facts = &mut function.dfg.blocks[header].facts;

@@ -70,6 +70,8 @@ impl Body<'_, '_> {
         self.call_attributes(&mut attributes)?;
         let has_side_effects = matches!(&callee, Callee::Asm(asm) if asm.has_side_effects);
         let traits = if has_side_effects { attributes.traits - Traits::WILL_RETURN } else { attributes.traits };
+        // Copying an argument reads it, whatever the callee does.
+        let copies = params.iter().any(|param| param.by_value.is_some());
         let site = CallSite {
             callee,
             signature: Signature {
@@ -79,7 +81,7 @@ impl Body<'_, '_> {
             },
             tail: matches!(marker, "tail" | "musttail"),
             must_tail: marker == "musttail",
-            reads_memory: !traits.contains(Traits::NO_READS),
+            reads_memory: copies || !traits.contains(Traits::NO_READS),
             writes_memory: !traits.contains(Traits::NO_WRITES),
             will_return: traits.contains(Traits::WILL_RETURN),
             no_return: traits.contains(Traits::NO_RETURN),

@@ -88,7 +88,7 @@ impl Reader<'_> {
             }
             Type::F32 => double().map(|number| float_bits(number).into()),
             Type::F64 => double().map(|number| number.to_bits().into()),
-            Type::Scalar(Scalar::Float(_)) => return self.lexer.error("floats wider than `double` are not supported"),
+            Type::Scalar(Scalar::Float(_)) => return self.lexer.error(super::WIDE_FLOATS),
             _ => None,
         };
         bits.map_or_else(|| self.expected_value(ty), |bits| Ok(Constant::Bits(wrap(bits, ty.bits()))))

@@ -9,6 +9,7 @@ mod globals;
 mod index;
 mod instructions;
 mod lexer;
+mod limits;
 mod metadata;
 mod types;
 
@@ -33,6 +34,7 @@ const MAX_NESTING: u32 = 128;
 const MAX_INT_BITS: u32 = 2048;
 const MAX_LANES: u64 = 2048;
 const MAX_VECTOR_BITS: u32 = 1 << 15;
+const WIDE_FLOATS: &str = "floats wider than `double` are not supported";
 const EXCEPTIONS: &str = "exception handling is not supported; compile C++ with -fno-exceptions";
 
 fn too_deep() -> String {
@@ -148,6 +150,7 @@ impl<'a> Reader<'a> {
             }
         }
         self.resolve_aliases()?;
+        limits::check_stored_bytes(&self.module)?;
         let functions: Result<Vec<_>> = headers.iter().map(|(header, item)| body::read(self, header, item)).collect();
         let mut functions = functions?;
         for &(global, block) in &self.taken_labels {
