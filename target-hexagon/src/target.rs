@@ -1,6 +1,7 @@
 //! One Hexagon processor with its features, its system and its relocation model.
 
 use hexweave_mir::diagnostic::Diagnostic;
+use hexweave_mir::ir::{Builder, Value};
 use std::str::FromStr;
 use target_lexicon::{Architecture, Triple};
 
@@ -89,7 +90,11 @@ fn environment(triple: &str) -> Result<Environment, Diagnostic> {
 }
 
 impl hexweave_mir::target::Target for Hexagon {
-    fn vector_bytes(&self) -> Option<u32> {
+    fn exchange_blocks(&self, builder: &mut Builder, vectors: [Value; 2], bytes: u32) -> [Value; 2] {
+crate::select::exchange_blocks(builder, vectors, bytes)
+}
+
+fn vector_bytes(&self) -> Option<u32> {
         self.hvx.map(|_| crate::abi::VECTOR_BYTES)
     }
 

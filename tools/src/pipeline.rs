@@ -103,6 +103,9 @@ pub const PASSES: &[Pass] = &[
     HOIST,
     pass("promote", Optimizing, Ssa(passes::scalar::promote::run), "keep memory at an invariant address in a register"),
 
+    // A transposing nest is known by its shape, which planning would change.
+    pass("transpose", ForSpeed, Ssa(passes::vector::transpose::run), "transpose matrices in tiles of whole vectors"),
+
     // Nests are planned on whole windows of loads, which the front end has partly turned into phis.
     pass("uncarry", ForSpeed, Ssa(passes::vector::uncarry::run), "load again what phis carry over from earlier loads"),
     SIMPLIFY,

@@ -13,6 +13,7 @@ mod jammed;
 mod lift;
 mod plan;
 pub mod scalar_idioms;
+pub mod transpose;
 pub mod uncarry;
 
 pub use choose::{Advice, advise};

@@ -22,6 +22,7 @@ mod source_vectors;
 mod stack;
 
 pub use intrinsics::lower_intrinsics;
+pub(crate) use source_vectors::exchange_blocks;
 
 use crate::Hexagon;
 use crate::abi;
