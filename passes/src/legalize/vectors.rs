@@ -14,9 +14,6 @@ use hexweave_mir::ir::{
 use smallvec::smallvec;
 use std::cell::Cell;
 
-/// The most lanes of one vector.
-const LANE_LIMIT: u32 = 4096;
-
 pub(super) fn fills_register(context: &Context, ty: Type) -> bool {
     let in_unit = |bytes: u32| ty.bytes() == bytes || ty.bytes() == 2 * bytes;
     let has_size = matches!(ty.bits(), 32 | 64) || context.target.vector_bytes().is_some_and(in_unit);
@@ -42,14 +39,8 @@ struct Vectors<'a> {
 }
 
 pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic> {
-    let values = || function.dfg.values.iter().filter(|(_, inst)| inst.ty.is_vector());
-    if values().next().is_none() {
+    if !function.dfg.values.values().any(|inst| inst.ty.is_vector()) {
         return Ok(());
-    }
-    if let Some((_, inst)) = values().find(|(_, inst)| inst.ty.lanes() > LANE_LIMIT || inst.ty.bits() > u16::MAX.into())
-    {
-        let message = format!("a vector of more than {LANE_LIMIT} lanes or 8,191 bytes is not supported");
-        return Err(Diagnostic::at(inst.loc.offset.max(function.loc.offset), message));
     }
     let vectors = Vectors { context, predicates: find_predicates(&function.dfg), slot: Cell::new(None) };
     split::run(function, &vectors)?;

@@ -180,6 +180,7 @@ impl Increments {
         let amount = dfg[next].args[usize::from(dfg[next].args[0] == base)];
         let bytes = dfg.as_const(amount).map(|bytes| bytes as i32);
         let group = &survey.groups[&base];
+        let base_has_other_uses = survey.other_uses[base] > u32::from(bytes.is_none());
         let follows = |access, earlier| {
             survey.order[access] > survey.order[earlier]
                 && cfg.dominators().dominates(block_of(earlier), block_of(access))
@@ -194,7 +195,7 @@ impl Increments {
             let is_invariant = dfg.block_of(amount).is_none_or(|block| !loops.contains(id, block));
             let is_free = (taken.len() < MODIFIERS || taken.contains(&amount)) && !survey.has_call[loops.header(id)];
             // A pointer that counts the loop must stay a plain sum.
-            let is_counter = survey.other_uses[next] + survey.other_uses[base] > 0;
+            let is_counter = survey.other_uses[next] > 0 || base_has_other_uses;
             let suits = dfg[base].op == Op::Phi && loops.is_innermost(id) && loops.contains(id, home) && !is_counter;
             cfg.entering_block(id).filter(|_| suits && is_invariant && is_free)
         });
@@ -204,7 +205,7 @@ impl Increments {
         };
         let can_step = |&&(access, offset): &&(Value, i32)| {
             let block = block_of(access);
-            let is_hoistable = survey.other_uses[base] == 0 && loops.loop_of(block) == loops.loop_of(home);
+            let is_hoistable = !base_has_other_uses && loops.loop_of(block) == loops.loop_of(home);
             offset == 0
                 && matches!(dfg[access].op, Op::Load(_) | Op::Store(_))
                 && (block == home || is_hoistable && cfg.dominators().dominates(block, home))

@@ -1,7 +1,7 @@
 ; FAIL: hexweave compile %s
-; check: a vector of more than 4096 lanes
-define void @f(ptr %p, ptr %q) {
-  %whole = load <5000 x i8>, ptr %p
-  store <5000 x i8> %whole, ptr %q
+; check: a vector of this type cannot be an operand or result here
+define void @f(ptr %p) {
+  %odd = load <3 x i8>, ptr %p
+  call void asm sideeffect "nop", "r"(<3 x i8> %odd)
   ret void
 }

@@ -3,7 +3,7 @@
 declare void @use(ptr)
 
 define void @f() {
-  %huge = alloca [3000000000 x i8]
+  %huge = alloca [1500000000 x i8]
   call void @use(ptr %huge)
   ret void
 }

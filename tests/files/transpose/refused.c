@@ -2,7 +2,7 @@
 // check: @plain
 // check: V6_vshuffvdd
 // check: @changes_elements
-// not: V6_vshuffvdd
+// not: call <64 x i32>
 
 void plain(short *to, const short *from, int n) {
     for (int r = 0; r < n; r++)
