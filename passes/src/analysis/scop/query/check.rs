@@ -7,7 +7,7 @@ use hexweave_mir::ir::{AliasScope, IntPredicate, Value};
 use hexweave_mir::trip_count::Condition;
 
 use super::legality::Patterns;
-use super::overlap::{Conditions, Distances, Pair};
+use super::overlap::{Conditions, Distances, Pair, multiple_of};
 use super::{LoopAccesses, Stream};
 use crate::analysis::integer_set::Budget;
 use crate::analysis::scev::{Expr, Kind};
@@ -328,12 +328,13 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
                     (self.window_test(at), is_flow_free)
                 }
                 Need::Disjoint { may_be_in_place } => {
-                    let in_place = (may_be_in_place && is_foreign).then(|| self.in_place(&pairs, reversed)).flatten();
+                    let in_place = (may_be_in_place && is_foreign).then(|| self.in_place(pairs[0], reversed)).flatten();
                     if in_place.is_none() {
                         let each = a.iter().flatten().flat_map(|&a| b.iter().flatten().map(move |&b| (a, b)));
                         self.check.apart.extend(each);
                     }
-                    (Test { conditions: disjoint(self.range(first), self.range(second)), in_place }, true)
+                    let mut range = |stream| if is_foreign { self.range_of_rows(stream) } else { self.range(stream) };
+                    (Test { conditions: disjoint(range(first), range(second)), in_place }, true)
                 }
             };
             self.check.add(test);
@@ -354,7 +355,7 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
     /// The condition that two streams have one base, if the transformation is right then and no load sees a store.
     fn in_place(
         &self,
-        pairs: &[(usize, usize)],
+        sample: (usize, usize),
         reversed: &dyn Fn(usize, usize) -> Patterns,
     ) -> Option<Condition<Expr<'a>>> {
         let base = |access: usize| {
@@ -362,7 +363,11 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
             Some(stream.start.filter_terms(|term| matches!(term.product.kind(), Kind::Pointer(_))))
         };
         let mut budget = Budget::new(2000);
-        for &(first, second) in pairs {
+        let bases = |(a, b): (usize, usize)| {
+            let [a, b] = [a, b].map(|access| self.nest.stream(access).and_then(|stream| stream.start.base()));
+            (a.min(b), a.max(b))
+        };
+        for (first, second) in self.nest.ordered_pairs().filter(|&pair| bases(pair) == bases(sample)) {
             let flows = self.nest.flow_patterns(first, second);
             for distances in reversed(first, second).iter().chain(&flows) {
                 let mut pair = Pair::new(self.nest, first, second, distances)?;
@@ -370,8 +375,31 @@ impl<'q, 'a, 'f> Needs<'q, 'a, 'f> {
                 pair.conditions_to_miss(&mut budget).filter(|conditions| conditions.is_empty())?;
             }
         }
-        let (left, right) = (base(pairs[0].0)?.as_integer(), base(pairs[0].1)?.as_integer());
+        let (left, right) = (base(sample.0)?.as_integer(), base(sample.1)?.as_integer());
         Some(Condition { predicate: IntPredicate::Eq, a: left, b: right })
+    }
+
+    /// One range for a stream and those that walk beside it whole rows away, as a stencil's do. They then share a test.
+    fn range_of_rows(&mut self, stream: &Stream<'a>) -> (Expr<'a>, Expr<'a>) {
+        let (start, length) = self.range(stream);
+        let kind = |each: &Stream<'a>| (each.start.base(), each.block, each.is_dense);
+        let is_beside = |other: &&Stream<'a>| kind(other) == kind(stream) && other.strides == stream.strides;
+        let rows: Vec<&Stream> = self.nest.streams.iter().filter(is_beside).collect();
+        let gaps = || rows.iter().map(|each| each.start - rows[0].start);
+        let weight = |gap: Expr| gap.terms().last().map(|term| term.coefficient);
+        let nearest = gaps().filter_map(|gap| Some((weight(gap)?, gap))).min_by_key(|each| each.0.unsigned_abs());
+        let Some(row) = nearest.map(|(weight, gap)| gap * weight.signum()).filter(|_| stream.is_dense) else {
+            return (start, length);
+        };
+        let number =
+            |gap| Some(multiple_of(gap, row).unwrap_or(0)).filter(|&number| row * number == gap && number.abs() < 16);
+        let Some(numbers) = gaps().map(number).collect::<Option<Vec<i64>>>() else { return (start, length) };
+        self.require(smallvec::smallvec![Condition { predicate: IntPredicate::Sge, a: row, b: row.constant(0) }]);
+        let (top, bottom) = numbers.iter().fold((0, 0), |(top, bottom), &each| (each.min(top), each.max(bottom)));
+        let (low, high) =
+            rows.iter().fold((stream.low, stream.high), |(low, high), each| (low.min(each.low), high.max(each.high)));
+        let first = start + (rows[0].start - stream.start) + row * top + (low - stream.low);
+        (first, length + row * (bottom - top) + ((high - low) - (stream.high - stream.low)))
     }
 
     /// The first address and the length of all that a stream touches.

@@ -61,6 +61,8 @@ struct Stream<'a> {
     /// None is zero.
     strides: SmallVec<[(Loop, Expr<'a>); 3]>,
     object: Option<Value>,
+    /// That of its first access.
+    block: Block,
     /// The bytes that its accesses cover on one trip, from the start.
     low: i64,
     high: i64,
@@ -118,7 +120,7 @@ impl<'a, 'f> LoopAccesses<'a, 'f> {
                 let mut locate = |scev: &Scev<'a, 'f>, expr: Expr<'a>, is_exact: bool| {
                     let stream = *known.entry((expr.without_offset(), is_exact)).or_insert_with_key(|&(expr, _)| {
                         let object = alias.object(dfg, dfg[inst].args[0]);
-                        found.streams.push(split_stream(scev, expr, innermost, id, object)?);
+                        found.streams.push(split_stream(scev, expr, block, id, object)?);
                         Some(found.streams.len() as u32 - 1)
                     });
                     stream.map(|stream| Address { stream, offset: expr.offset() })
@@ -300,19 +302,19 @@ fn table_range<'a>(scev: &mut Scev<'a, '_>, address: Expr<'a>, id: Loop) -> Opti
 fn split_stream<'a>(
     scev: &Scev<'a, '_>,
     address: Expr<'a>,
-    innermost: Loop,
+    block: Block,
     outermost: Loop,
     object: Option<Value>,
 ) -> Option<Stream<'a>> {
     let loops = scev.function.cfg.loops();
     let (mut start, mut strides) = (address, SmallVec::new());
-    for id in loops.ancestors(innermost).take_while(|&id| id >= outermost) {
+    for id in loops.ancestors(loops.loop_of(block)?).take_while(|&id| id >= outermost) {
         let (rest, stride) = start.split(loops.header(id)).filter(|parts| scev.is_invariant(parts.1, outermost))?;
         if stride.as_constant() != Some(0) {
             strides.push((id, stride));
         }
         start = rest;
     }
-    let stream = Stream { start, strides, object, low: i64::MAX, high: i64::MIN, is_dense: false };
+    let stream = Stream { start, strides, object, block, low: i64::MAX, high: i64::MIN, is_dense: false };
     scev.is_invariant(start, outermost).then_some(stream)
 }

@@ -272,7 +272,7 @@ impl<'q, 'a, 'f> Pair<'q, 'a, 'f> {
 }
 
 /// How many times `unit` must be taken to match its last term in `whole`.
-fn multiple_of<'a>(whole: Expr<'a>, unit: Expr<'a>) -> Option<i64> {
+pub(super) fn multiple_of<'a>(whole: Expr<'a>, unit: Expr<'a>) -> Option<i64> {
     let leading = unit.terms().last()?;
     let found = whole.terms().find(|term| term.product == leading.product)?.coefficient;
     (found.checked_rem(leading.coefficient)? == 0).then(|| found / leading.coefficient)
