@@ -124,6 +124,8 @@ pub struct Version {
     pub placements: SecondaryMap<StreamId, Placement>,
     /// For a single trip with fewer lanes: their number, at least 1, as a scalar of the set-up section.
     pub active_lanes: Option<Value>,
+    /// What [`Lowered::refinement`] of an earlier lowering said.
+    pub refinement: Option<u32>,
 }
 
 /// A version as instructions.
@@ -142,6 +144,8 @@ pub struct Lowered {
     /// The cycles of the set-up and finish sections.
     pub once_cycles: f32,
     pub instructions: u32,
+    /// The price is that of a second lowering, with this in the version, which is worth doing only for the winner.
+    pub refinement: Option<u32>,
 }
 
 impl Kernel {

@@ -20,7 +20,7 @@ use crate::scalar::hoist;
 /// Each round takes one condition out of each nest.
 const ROUNDS: usize = 3;
 /// The most instructions that one condition may duplicate.
-const SHARED_LIMIT: usize = 40;
+const SHARED_LIMIT: usize = 100;
 /// How many conditions of one loop are weighed.
 const CONDITION_LIMIT: usize = 4;
 /// The most instructions of a copy that only skips the real work, beside those that both copies have.
@@ -28,8 +28,8 @@ const SKIP_SIZE: usize = 2;
 
 struct Plan {
     shape: Shape,
-/// A block that branches on the condition.
-branch: Block,
+    /// A block that branches on the condition.
+    branch: Block,
     /// For each outcome, true first, whether it only skips work.
     skips: [bool; 2],
 }
@@ -45,9 +45,9 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
         }
         close_loops(function);
         plans.iter().for_each(|plan| apply(function, context, plan));
-tidy(function, context)?;
-// What stood behind the branch now runs on every trip.
-hoist::run(function, context)?;
+        tidy(function, context)?;
+        // What stood behind the branch now runs on every trip.
+        hoist::run(function, context)?;
     }
     if delete_idle_loops(function) { tidy(function, context) } else { Ok(()) }
 }
@@ -74,13 +74,19 @@ fn condition_of(function: &Function, block: Block) -> Option<Value> {
 
 fn plan(function: &Function, id: Loop) -> Option<Plan> {
     let (dfg, loops) = (&function.dfg, function.cfg.loops());
-    let is_invariant =
-        |&value: &Value| !dfg[value].op.is_constant() && dfg.block_of(value).is_none_or(|home| !loops.contains(id, home));
-    let tests = loops.blocks(id).iter().filter_map(|&block| Some((block, condition_of(function, block).filter(is_invariant)?)));
+    let is_invariant = |&value: &Value| {
+        !dfg[value].op.is_constant() && dfg.block_of(value).is_none_or(|home| !loops.contains(id, home))
+    };
+    let tests =
+        loops.blocks(id).iter().filter_map(|&block| Some((block, condition_of(function, block).filter(is_invariant)?)));
     tests.take(CONDITION_LIMIT).find_map(|(branch, condition)| {
         let sides = [true, false].map(|outcome| reached(function, id, condition, outcome));
         let shared = size_of(dfg, sides[0].intersection(&sides[1]).copied());
-        let has_shared_loop = sides[0].intersection(&sides[1]).any(|&block| loops.loop_with_header(block).is_some_and(|inner| loops.is_innermost(inner) && inner != id));
+        let has_shared_loop = sides[0].intersection(&sides[1]).any(|&block| {
+            loops.loop_with_header(block).is_some_and(|inner| {
+                loops.is_innermost(inner) && inner != id && dfg.blocks[block].facts.role != LoopRole::Remainder
+            })
+        });
         if shared > SHARED_LIMIT || has_shared_loop {
             return None;
         }
@@ -123,7 +129,7 @@ fn apply(function: &mut Function, context: &Context, plan: &Plan) {
             }
             if skips {
                 let facts = &mut function.dfg.blocks[block].facts;
-(facts.role, facts.vectorize) = (LoopRole::Remainder, Request::Never);
+                (facts.role, facts.vectorize) = (LoopRole::Remainder, Request::Never);
             }
         }
     }
@@ -138,7 +144,9 @@ fn delete_idle_loops(function: &mut Function) -> bool {
     let mut is_needed = SecondaryMap::<Loop, bool>::new();
     for &block in function.cfg.blocks() {
         for &value in dfg.insts(block) {
-            if let Some(id) = loops.loop_of(block).filter(|_| !dfg[value].op.is_terminator() && dfg.has_side_effects(value)) {
+            if let Some(id) =
+                loops.loop_of(block).filter(|_| !dfg[value].op.is_terminator() && dfg.has_side_effects(value))
+            {
                 is_needed[id] = true;
             }
             for id in dfg[value].args.iter().filter_map(|&arg| loops.loop_of(dfg.block_of(arg)?)) {
@@ -156,5 +164,5 @@ fn delete_idle_loops(function: &mut Function) -> bool {
         idle.extend(function.cfg.latch(id).filter(|_| !has_effect[id]).map(|latch| (latch, loops.header(id))));
     }
     idle.iter().for_each(|&(latch, header)| decide_latch(function, latch, header, false));
-        !idle.is_empty()
+    !idle.is_empty()
 }

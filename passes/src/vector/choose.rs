@@ -2,7 +2,7 @@
 
 use super::body::{Body, LIKELY_TRIPS, Obstacle, likely_trips};
 use super::jammed::jammed;
-use super::plan::{self, Baseline, Plan};
+use super::plan::{Baseline, Ranking};
 use crate::analysis::alias::Alias;
 use crate::analysis::scev::Scev;
 use crate::analysis::scop::{Check, LockStep, LoopAccesses};
@@ -11,42 +11,30 @@ use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::ir::Value;
+use hexweave_mir::lanes::{LaneStride, Stream};
 use hexweave_mir::loop_facts::{LoopRole, Request};
 
 /// What a loop that stands in no other is taken to run.
 const LIKELY_OUTERMOST_TRIPS: f32 = 1024.0;
 /// Vectorizing looks no further out from an innermost loop.
 const MOST_LEVELS: u32 = 3;
-const JAM_FACTOR: u32 = 4;
+const WIDEST_OUTER_STRIDE: i32 = 8;
+/// Only a wide unit has the registers for the second.
+const JAM_FACTORS: [u32; 2] = [4, 8];
 /// A jam costs a remainder nest, so it has to save this share of the vector loop's cycles.
 const JAM_GAIN: f32 = 1.2;
 
 pub struct Choice<'a> {
     pub body: Body<'a>,
-    pub plan: Plan<'a>,
+    pub ranking: Ranking<'a>,
+    pub baseline: Baseline,
     pub check: Check<'a>,
     /// A jam that would make it faster: the loop, by its header, and the factor.
     jam: Option<(Block, u32)>,
-    scalar_cycles: f32,
+    /// The cycles of one iteration, with that jam.
+    cycles: f32,
     /// The cycles that it saves in one run of the loop.
     saving: f32,
-}
-
-impl Choice<'_> {
-    pub fn describe(&self) -> String {
-        let plan = &self.plan;
-        let versions =
-            [(&plan.aligned, "aligned buffers"), (&plan.general, "any alignment"), (&plan.partial, "a partial trip")];
-        let versions: Vec<&str> =
-            versions.iter().filter(|(variant, _)| variant.is_some()).map(|&(_, name)| name).collect();
-        format!(
-            "vectorized on {}, {} iterations a trip, from {} iterations on; versions for {}",
-            plan.unit.name,
-            plan.iterations,
-            plan.least_count,
-            versions.join(", ")
-        )
-    }
 }
 
 pub struct Chooser<'a, 'f, 's> {
@@ -79,8 +67,8 @@ pub fn advise<'f>(scev: &mut Scev<'_, 'f>, alias: &mut Alias<'f>, context: &Cont
     let advice = |choice: Choice| Advice {
         vector_loop: choice.body.header,
         jam: choice.jam,
-        cycles: choice.plan.iteration_cycles,
-        scalar_cycles: choice.scalar_cycles,
+        cycles: choice.cycles,
+        scalar_cycles: choice.baseline.iteration_cycles,
     };
     chooser.best_in(root).into_iter().map(advice).collect()
 }
@@ -123,6 +111,13 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
     pub fn choice(&mut self, id: Loop) -> Result<Choice<'a>, Obstacle> {
         let loops = self.scev.function.cfg.loops();
         let body = Body::read(self.scev, self.context.module, id)?;
+        let is_scattered = |stream: &Stream| {
+            let is_dense = matches!(stream.stride, LaneStride::Bytes(bytes) if bytes.abs() <= WIDEST_OUTER_STRIDE);
+            !is_dense && body.kernel.weights[stream.section] > 1.0
+        };
+        if body.kernel.streams.values().any(is_scattered) {
+            return Err("the loops inside it touch places that are far apart from one iteration to the next".into());
+        }
         let (multiple, trips) = (self.scev.trip_multiple(id), likely_trips(self.scev, id));
         let likely_count = match (body.most_count, loops.parent(id)) {
             (Some(most), _) if (most as f32) < LIKELY_OUTERMOST_TRIPS => most as f32,
@@ -141,27 +136,30 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
             is_nested: loops.parent(id).is_some(),
             below_bytes,
         };
-        let mut plan = plan::choose(self.context.target, &body, baseline);
-        let mut jam = None;
-        if let Some(parent) = loops.parent(id).filter(|&parent| self.considers_jams && self.may_jam(parent, &body))
-            && let Some(wider) = jammed(&body, loops.header(parent), JAM_FACTOR)
+        let mut ranking = Ranking::new(self.context.target, &body, baseline);
+        let (mut cycles, mut jam) = (ranking.as_ref().map_or(scalar_cycles, |own| own.best().iteration_cycles), None);
+        let parent = loops.parent(id).filter(|&parent| self.considers_jams && self.may_jam(parent, &body));
+        for (outer, factor) in
+            parent.into_iter().flat_map(|parent| JAM_FACTORS.map(|factor| (loops.header(parent), factor)))
         {
-            let baseline = Baseline { iteration_cycles: scalar_cycles * JAM_FACTOR as f32, ..baseline };
-            let alone = plan.as_ref().map_or(scalar_cycles, |plan| plan.iteration_cycles);
-            if let Ok(mut wider) = plan::choose(self.context.target, &wider, baseline) {
-                wider.iteration_cycles /= JAM_FACTOR as f32;
-                if wider.iteration_cycles * JAM_GAIN < alone {
-                    (plan, jam) = (Ok(wider), Some((loops.header(parent), JAM_FACTOR)));
-                }
+            let Some(wider) = jammed(&body, outer, factor) else { break };
+            let baseline = Baseline { iteration_cycles: scalar_cycles * factor as f32, ..baseline };
+            let Ok(wider) = Ranking::new(self.context.target, &wider, baseline) else { break };
+            let (own, has_room) = (wider.best().iteration_cycles / factor as f32, wider.best().unit.has_partial_trips);
+            let is_better = own * JAM_GAIN < cycles;
+            if is_better {
+                (ranking, cycles, jam) = (Ok(wider), own, Some((outer, factor)));
+            }
+            if !is_better || !has_room {
+                break;
             }
         }
-        let plan = plan?;
+        let ranking = ranking?;
         let accesses = LoopAccesses::new(self.scev, self.alias, id);
-        let check =
-            accesses.lock_step(plan.iterations, LockStep::LoadsFirst).map_err(|conflict| conflict.to_string())?;
-        let check = check.with_known_flows(&accesses);
-        let saving = (scalar_cycles - plan.iteration_cycles) * trips;
-        Ok(Choice { body, plan, check, jam, scalar_cycles, saving })
+        let iterations = ranking.best().lanes / body.lanes_per_iteration;
+        let check = accesses.lock_step(iterations, LockStep::LoadsFirst).map_err(|conflict| conflict.to_string())?;
+        let (check, saving) = (check.with_known_flows(&accesses), (scalar_cycles - cycles) * trips);
+        Ok(Choice { body, ranking, baseline, check, jam, cycles, saving })
     }
 
     fn may_jam(&mut self, parent: Loop, body: &Body<'a>) -> bool {

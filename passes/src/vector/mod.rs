@@ -12,6 +12,7 @@ mod emit;
 mod jammed;
 mod lift;
 mod plan;
+mod pricing;
 pub mod scalar_idioms;
 pub mod transpose;
 pub mod uncarry;
@@ -57,22 +58,26 @@ fn vectorize(
     let (mut scev, mut alias) = (Scev::new(function, &arena), Alias::new(function, context.module));
     let mut chooser = Chooser::new(&mut scev, &mut alias, context);
     let choices = choose(&mut chooser, function.cfg.loops());
-    for (header, obstacle) in chooser.obstacles {
-        function.remark(header, Topic::Vectorization, false, format!("not vectorized: {obstacle}"));
-    }
-    if choices.is_empty() {
-        return Vec::new();
-    }
-    let roomy = choices.iter().filter(|choice| choice.plan.leaves_room);
-    let shorter = roomy.map(|choice| (choice.body.header, choice.plan.unit.bytes)).collect();
+    let (mut obstacles, mut jobs, mut shorter) = (chooser.obstacles, Vec::new(), Vec::new());
 
     // Expressions become instructions while every loop is still as the analysis saw it.
-    let mut jobs = Vec::new();
-    for choice in choices {
-        if context.options.remarks {
-            function.remark(choice.body.header, Topic::Vectorization, true, choice.describe());
+    for Choice { body, ranking, baseline, check, .. } in choices {
+        match ranking.into_plan(context.target, &body, baseline) {
+            Ok(plan) => {
+                if context.options.remarks {
+                    function.remark(body.header, Topic::Vectorization, true, plan.describe());
+                }
+                shorter.extend(plan.leaves_room.then_some((body.header, plan.unit.bytes)));
+                jobs.push(Prepared::new(function, body, plan, &check));
+            }
+            Err(obstacle) => obstacles.push((body.header, obstacle)),
         }
-        jobs.push(Prepared::new(function, choice.body, choice.plan, &choice.check));
+    }
+    for (header, obstacle) in obstacles.into_iter().filter(|_| context.options.remarks) {
+        function.remark(header, Topic::Vectorization, false, format!("not vectorized: {obstacle}"));
+    }
+    if jobs.is_empty() {
+        return shorter;
     }
     close_loops(function);
     jobs.iter().for_each(|job| job.emit(function, context.target));

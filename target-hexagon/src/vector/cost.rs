@@ -1,19 +1,22 @@
 //! The cycles of lowered code, from the slots and units that its instructions need.
 
+use super::HVX;
 use super::lowering::Lowering;
 use super::registers::{VECTOR, VECTOR_PAIR};
 use crate::isa::{self, Units, op};
 use cranelift_entity::{EntityRef, EntitySet};
+use hexweave_mir::cfg::Block;
 use hexweave_mir::ir::{BinaryOp, CastOp, Op, Type, Value};
-use hexweave_mir::lanes::{Placement, Program};
+use hexweave_mir::lanes::{LaneStride, Placement, Program};
 use hexweave_mir::machine::{Opcode, OperandKind};
 
 /// What straight-line code reaches, waiting on its own results.
 const INSTRUCTIONS_PER_CYCLE_OUTSIDE_LOOPS: f32 = 2.0;
+/// Overweighted, since inner loops are often far shorter than their weight says.
+const INNER_LOOP_ENTRY_CYCLES: f32 = 24.0;
 const EXTRACT_CYCLES: f32 = 15.0;
-/// The registers that a pipelined loop can give to values that live all through it.
-const STEADY_WORDS: u32 = 21;
-const STEADY_VECTORS: u32 = 22;
+/// The registers of a file that a loop can use, less those that overlapping its trips takes.
+const LOOP_REGISTERS: i32 = 27;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pressure {
@@ -144,6 +147,7 @@ pub fn measure(l: &Lowering) -> Pressure {
             }
             let spills = excess_registers(l, &live, section) as f32;
             pressure.trip_cycles += weight * (cycles(pressure.useful_splits).max(1) as f32 + spills);
+            pressure.trip_cycles += if weight > 1.0 { INNER_LOOP_ENTRY_CYCLES } else { 0.0 };
         } else {
             pressure.trip_cycles += weight * straight.max(demand.bound() as f32 / 4.0);
         }
@@ -151,36 +155,76 @@ pub fn measure(l: &Lowering) -> Pressure {
     pressure
 }
 
-/// How many registers too many a loop would hold from its start to its end.
-fn excess_registers(l: &Lowering, live: &EntitySet<Value>, section: hexweave_mir::cfg::Block) -> u32 {
+/// The general and the vector registers that a value takes.
+fn registers_of(ty: Type) -> [i32; 2] {
+    match ty {
+        VECTOR | VECTOR_PAIR => [0, (ty.bits() / VECTOR.bits()) as i32],
+        _ if ty.lane_bits() > 1 => [ty.bits().div_ceil(32) as i32, 0],
+        _ => [0; 2],
+    }
+}
+
+/// A section's live instructions other than phis, each as late as its first user allows.
+fn demand_order(program: &Program, live: &EntitySet<Value>, section: Block) -> Vec<Value> {
+    let (dfg, mut order, mut seen) = (&program.dfg, Vec::new(), EntitySet::new());
+    let is_own =
+        |value: Value| live.contains(value) && dfg.block_of(value) == Some(section) && dfg[value].op != Op::Phi;
+    let mut is_read = EntitySet::new();
+    dfg.insts(section)
+        .iter()
+        .filter(|&&value| is_own(value))
+        .for_each(|&value| is_read.extend(dfg[value].args.iter().copied()));
+    let ends = dfg.insts(section).iter().rev().filter(|&&value| is_own(value) && !is_read.contains(value));
+    let mut pending: Vec<(Value, bool)> = ends.map(|&value| (value, false)).collect();
+    while let Some((value, has_args)) = pending.pop() {
+        if has_args {
+            order.push(value);
+        } else if seen.insert(value) {
+            pending.push((value, true));
+            pending.extend(dfg[value].args.iter().rev().filter(|&&arg| is_own(arg)).map(|&arg| (arg, false)));
+        }
+    }
+    order
+}
+
+/// How many registers too many a loop needs.
+fn excess_registers(l: &Lowering, live: &EntitySet<Value>, section: Block) -> i32 {
     let dfg = &l.program.dfg;
-    let mut steady = EntitySet::new();
-    for &value in dfg.insts(section).iter().filter(|&&value| live.contains(value)) {
-        match dfg[value].op {
-            Op::Phi if !dfg.ty(value).is_ptr() => steady.extend([value]),
-            Op::Machine(_) => {
-                let is_held = |&&arg: &&Value| {
-                    l.program.section_of(arg) != section && dfg.as_const(arg).is_none_or(|_| dfg.ty(arg) == Type::I64)
-                };
-                steady.extend(dfg[value].args.iter().filter(is_held).copied());
+    let whole = |value| l.as_half(value).map_or(value, |(pair, _)| pair);
+    let is_data =
+        |&value: &Value| !dfg.ty(value).is_ptr() && (dfg.as_const(value).is_none() || dfg.ty(value) != Type::I32);
+    let (mut needed, mut now, mut peak) = (EntitySet::new(), [0; 2], [0; 2]);
+    let mut steady = [0; 2];
+    let change = |counts: &mut [i32; 2], value, sign: i32| {
+        let own = registers_of(dfg.ty(value));
+        *counts = [0, 1].map(|bank| counts[bank] + sign * own[bank]);
+    };
+    let phis = dfg.insts(section).iter().copied().filter(|&value| live.contains(value) && dfg[value].op == Op::Phi);
+    for value in phis.chain(demand_order(&l.program, live, section).into_iter().rev()) {
+        let is_view = matches!(dfg[value].op, Op::ExtractLane | Op::Cast(CastOp::Bitcast));
+        let is_index = value.index() < l.kernel.program.dfg.values.len() && !dfg[value].op.is_load();
+        if is_view || is_index {
+            continue;
+        }
+        // Walking backwards from the end, where the phis' next values are live.
+        let is_phi = dfg[value].op == Op::Phi;
+        if !is_phi && needed.remove(value) {
+            change(&mut now, value, -1);
+        }
+        for arg in dfg[value].args.iter().map(|&arg| whole(arg)).filter(is_data) {
+            let is_own = l.program.section_of(arg) == section;
+            if (is_own || !is_phi) && needed.insert(arg) {
+                change(if is_own { &mut now } else { &mut steady }, arg, 1);
             }
-            _ => {}
         }
+        peak = [0, 1].map(|bank| peak[bank].max(now[bank]));
     }
-    let streams = l.kernel.streams.iter().filter(|(_, stream)| stream.section == section);
-    let is_realigned = |id| !matches!(l.version.placements[id], Placement::Past(_));
-    let (mut words, mut vectors) = (0, 0);
-    for (id, stream) in streams {
-        words += 1 + u32::from(
-            is_realigned(id) && !stream.is_store && l.version.unit.bytes == 8 && stream.access.align() < 4,
-        );
+    for (id, stream) in l.kernel.streams.iter().filter(|(_, stream)| stream.section == section) {
+        let is_realigned = !matches!(l.version.placements[id], Placement::Past(_)) && stream.access.align() < 4;
+        steady[0] += match stream.stride {
+            LaneStride::Variable(_) => l.version.lanes as i32,
+            LaneStride::Bytes(_) => 1 + i32::from(is_realigned && !stream.is_store && l.version.unit != HVX),
+        };
     }
-    for ty in steady.iter().map(|value| dfg.ty(value)) {
-        match ty {
-            VECTOR | VECTOR_PAIR => vectors += ty.bits() / VECTOR.bits(),
-            _ if ty.lane_bits() > 1 => words += ty.bits().div_ceil(32),
-            _ => {}
-        }
-    }
-    words.saturating_sub(STEADY_WORDS) + vectors.saturating_sub(STEADY_VECTORS)
+    (0..2).map(|bank| (steady[bank] + peak[bank] - LOOP_REGISTERS).max(0)).sum()
 }

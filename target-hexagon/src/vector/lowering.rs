@@ -22,12 +22,20 @@ pub struct Tactics {
     pub splits: u32,
 }
 
+impl Tactics {
+    fn code(self) -> u32 {
+        self.splits << 2 | u32::from(self.widening_loads) << 1 | u32::from(self.multiply_terms)
+    }
+
+    pub fn from_code(code: u32) -> Self {
+        Self { multiply_terms: code & 1 != 0, widening_loads: code & 2 != 0, splits: code >> 2 }
+    }
+}
+
 pub struct Attempt {
     pub lowered: Lowered,
-    tactics: Tactics,
     /// The tactics that would have changed something.
     relevant: Tactics,
-    pressure: Pressure,
 }
 
 impl Attempt {
@@ -40,11 +48,6 @@ impl Attempt {
 
     pub fn is_better_than(&self, other: &Self) -> bool {
         (self.lowered.trip_cycles, self.lowered.instructions) < (other.lowered.trip_cycles, other.lowered.instructions)
-    }
-
-    /// The same tactics with the splits that level the slots, if any do.
-    pub fn balanced(&self) -> Option<Tactics> {
-        (self.pressure.useful_splits > 0).then_some(Tactics { splits: self.pressure.useful_splits, ..self.tactics })
     }
 }
 
@@ -123,11 +126,19 @@ impl<'a> Lowering<'a> {
         self.program
             .roots
             .extend(partials.iter().map(|&(partial, _)| partial).chain(leaves).chain(lasts.iter().copied()));
-        let pressure = cost::measure(&self);
-        let Pressure { trip_cycles, once_cycles, instructions, .. } = pressure;
-        let lowered =
-            Lowered { program: self.program, partials, lasts, leaves, trip_cycles, once_cycles, instructions };
-        Ok(Attempt { lowered, tactics, relevant: self.relevant, pressure })
+        let Pressure { trip_cycles, once_cycles, instructions, useful_splits: splits } = cost::measure(&self);
+        let refinement = (splits > 0).then(|| Tactics { splits, ..tactics }.code());
+        let lowered = Lowered {
+            program: self.program,
+            partials,
+            lasts,
+            leaves,
+            trip_cycles,
+            once_cycles,
+            instructions,
+            refinement,
+        };
+        Ok(Attempt { lowered, relevant: self.relevant })
     }
 
     fn any_lane(&mut self, mask: NodeId) -> Outcome<Value> {
@@ -185,6 +196,9 @@ impl<'a> Lowering<'a> {
         let node = self.graph.low_bits_of(node, bits);
         if let Some(regs) = self.values.get(&(node, bits)) {
             return Ok(regs.clone());
+        }
+        if bits < self.base {
+            return Err("lanes this narrow");
         }
         if bits > 64 {
             return Err("lanes of more than 64 bits");
@@ -246,7 +260,7 @@ impl<'a> Lowering<'a> {
             Node::Const(_) | Node::Uniform(_) => unreachable!("these have a scalar"),
             Node::Load { .. } => self.load(self.graph.unassumed(node), bits),
             Node::Lane => self.unit.lane_numbers(self, bits),
-            Node::Count => self.count(bits),
+            Node::Count => self.ramp(1, 0, bits),
             Node::Phi(index) => self.phi(node, index, bits),
             Node::Settled { of, bits: own, .. } => self.settled(of, own, bits),
             Node::Previous { of, start } => {
@@ -263,6 +277,11 @@ impl<'a> Lowering<'a> {
             Node::Lookup { table, index, bits: own } => {
                 let entries = self.unit.look_up(self, table, index, own)?;
                 self.resize(entries, own.max(self.base), bits, bounds)
+            }
+            Node::Sum(terms, constant)
+                if terms.len() == 1 && bits <= 32 && self.graph[self.graph.unassumed(terms[0].0)] == Node::Count =>
+            {
+                self.ramp(terms[0].1, constant, bits)
             }
             Node::Sum(terms, constant) => self.sum(&terms, constant, bits, bounds.fits(bits, true)),
             Node::Mul(a, b) => self.unit.multiply(self, None, a, b, bits),
@@ -385,13 +404,14 @@ impl<'a> Lowering<'a> {
         self.resize(shifted.ok_or("shifts by an amount that differs by lane")?, width, bits, result)
     }
 
-    fn count(&mut self, bits: u32) -> Outcome {
+    /// The iteration's number times `slope`, plus `offset`.
+    fn ramp(&mut self, slope: i128, offset: i128, bits: u32) -> Outcome {
         let lane = self.lane();
         let done = self.kernel.done.expect("a kernel that counts has a start");
         let done = self.graph.leaf(Node::Uniform(done), Bounds::of_type(32, true), Program::setup());
-        let first = self.graph.sum(&[(lane, 1), (done, 1)], 0);
+        let first = self.graph.sum(&[(lane, slope), (done, slope)], offset);
         let first = self.value(first, bits.min(32))?;
-        let step = self.constant(self.version.lanes.into(), bits.min(32))?;
+        let step = self.constant(slope * i128::from(self.version.lanes), bits.min(32))?;
         let mut regs = Regs::new();
         for (first, step) in first.chunks(self.registers_at_once()).zip(step.chunks(self.registers_at_once())) {
             let start = if first.len() == 2 { self.pair_of(first) } else { first[0] };

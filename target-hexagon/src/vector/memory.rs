@@ -2,6 +2,7 @@
 //!
 //! Every piece that is read holds a byte that the source reads, so no load reaches another page.
 
+use super::HVX;
 use super::idioms::LaneField;
 use super::lowering::Lowering;
 use super::unit::{Narrowing, Outcome, Regs};
@@ -80,6 +81,9 @@ impl Lowering<'_> {
 
     /// Whole lanes of a stream.
     pub fn lanes_of(&mut self, stream: StreamId, offset: u32, bits: u32) -> Outcome {
+        if bits < self.base {
+            return Err("lanes this narrow");
+        }
         let outer = self.program.enter(self.stream(stream).section);
         let regs = self.unit.load(self, stream, offset, bits);
         self.program.enter(outer);
@@ -188,11 +192,13 @@ impl Lowering<'_> {
         let bits = fields[0].bits;
         let is_regular =
             fields.iter().zip(0..).all(|(field, index)| field.bits == bits && field.offset * 8 == index * bits);
-        if !is_regular || fields.len() as u32 * bits != size * 8 || !size.is_power_of_two() || size > 8 {
+        let is_padded = size == 3 && self.version.unit == HVX;
+        if !is_regular || fields.len() as u32 * bits != size * 8 || !size.is_power_of_two() && !is_padded || size > 8 {
             return Ok(None);
         }
-        let values: Vec<NodeId> = fields.iter().map(|field| field.value).collect();
-        Ok(Some((self.join_fields(&values, bits, size * 8)?, size * 8)))
+        let values: Vec<NodeId> = fields.iter().chain(is_padded.then(|| &fields[2])).map(|field| field.value).collect();
+        let width = size.next_power_of_two() * 8;
+        Ok(Some((self.join_fields(&values, bits, width)?, width)))
     }
 
     /// Lanes of `width` whose low bits are these fields of `bits` each.

@@ -37,7 +37,9 @@ fn narrowest_memory_bits(kernel: &Kernel) -> u32 {
 impl VectorHooks for Hexagon {
     fn vector_shapes(&self, kernel: &Kernel) -> Vec<(VectorUnit, u32)> {
         let bits = narrowest_memory_bits(kernel);
-        let on_pairs = [32 / bits, 64 / bits, 128 / bits].into_iter().filter(|&lanes| lanes > 1);
+        // Each trip of an outer loop enters its inner loops anew, which more lanes make up for.
+        let widths = if kernel.program.body_sections > 1 { [64, 128, 256] } else { [32, 64, 128] };
+        let on_pairs = widths.into_iter().map(|width| width / bits).filter(|&lanes| lanes > 1);
         let on_hvx = self.hvx.map(|_| (HVX, 1024 / bits));
         on_pairs.map(|lanes| (PAIRS, lanes)).chain(on_hvx).collect()
     }
@@ -48,20 +50,20 @@ impl VectorHooks for Hexagon {
 
     fn lower_lanes(&self, kernel: &Kernel, version: &Version) -> Result<Lowered, &'static str> {
         let attempt = |tactics| Lowering::new(self, kernel, version, kernel.program.clone(), tactics).run();
+        if let Some(code) = version.refinement {
+            return attempt(Tactics::from_code(code)).map(|attempt| attempt.lowered);
+        }
         let mut best = attempt(Tactics::default())?;
         // Each tactic is tried only where the first attempt met a choice that it changes.
         for tactics in best.alternatives() {
             best = attempt(tactics).into_iter().fold(best, |a, b| if b.is_better_than(&a) { b } else { a });
         }
-        match best.balanced() {
-            Some(tactics) => attempt(tactics),
-            None => Ok(best),
-        }
-        .map(|attempt| attempt.lowered)
+        Ok(best.lowered)
     }
 
     fn lower_scalar(&self, kernel: &Kernel, node: NodeId, known: &[(NodeId, Value)]) -> Option<(Program, Value, u32)> {
-        let version = Version { unit: PAIRS, lanes: 1, placements: Default::default(), active_lanes: None };
+        let version =
+            Version { unit: PAIRS, lanes: 1, placements: Default::default(), active_lanes: None, refinement: None };
         let mut lowering = Lowering::new(self, kernel, &version, kernel.program.clone(), Tactics::default());
         known.iter().for_each(|&(node, word)| lowering.remember(node, word));
         let result = lowering.value(node, 32).ok().filter(|_| !lowering.lacks_instruction)?[0];

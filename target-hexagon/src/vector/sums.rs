@@ -4,7 +4,7 @@ use super::idioms::FieldDot;
 use super::lowering::Lowering;
 use super::unit::{LaneOp, Outcome, Regs, Shift};
 use hexweave_mir::ir::Value;
-use hexweave_mir::lanes::{Bounds, Node, NodeId};
+use hexweave_mir::lanes::{Bounds, LaneStride, Node, NodeId};
 use hexweave_mir::machine::Opcode;
 
 type Term = (NodeId, i128);
@@ -16,6 +16,10 @@ impl Lowering<'_> {
         let reduced = terms.iter().map(|&(term, factor)| (self.graph.low_bits_of(term, bits), wrap(factor)));
         let mut terms: Vec<Term> = reduced.filter(|&(_, factor)| factor != 0).collect();
         let fits = fits && constant == 0 && terms.len() == 2;
+        let mut constant = constant;
+        if self.tactics.multiply_terms {
+            terms = self.opened(&terms, &mut constant, bits);
+        }
         if let Some(regs) = self.try_join(&terms, constant, bits)? {
             return Ok(regs);
         }
@@ -32,6 +36,7 @@ impl Lowering<'_> {
             total = Some(self.value(terms.remove(index).0, bits)?);
         }
         self.add_field_dots(&mut terms, &mut total, bits)?;
+        self.add_windows(&mut terms, &mut total, bits)?;
         let mut offset = (self.graph.as_const(offset) != Some(0)).then_some(offset);
         if total.is_none() {
             let is_plain = |&(term, factor): &Term| factor == 1 && !self.is_product(term);
@@ -60,6 +65,69 @@ impl Lowering<'_> {
         }
         let total = total.map_or_else(|| self.constant(0, bits), Ok)?;
         taken_off.map_or(Ok(total.clone()), |regs| self.combine(LaneOp::Sub, bits, &total, &regs))
+    }
+
+    /// Replaces each inner sum of narrow loads by its terms, which cost a multiply-accumulate each whatever their
+    /// factor.
+    fn opened(&self, terms: &[Term], constant: &mut i128, bits: u32) -> Vec<Term> {
+        let mut opened: Vec<Term> = Vec::new();
+        for &(term, factor) in terms {
+            let (inner, offset) = self.graph.as_sum(term);
+            let is_tap = |&(own, weight): &Term| {
+                matches!(self.graph[own], Node::Load { .. })
+                    && self.is_narrow(own, bits)
+                    && (weight * factor).abs() < 128
+            };
+            let (inner, offset) = if inner.iter().all(is_tap) { (inner, offset) } else { ([(term, 1)][..].into(), 0) };
+            *constant += offset * factor;
+            for (own, weight) in inner {
+                match opened.iter_mut().find(|(other, _)| *other == own) {
+                    Some((_, sum)) => *sum += weight * factor,
+                    None => opened.push((own, weight * factor)),
+                }
+            }
+        }
+        opened.retain(|&(_, factor)| factor != 0);
+        opened
+    }
+
+    fn add_windows(&mut self, terms: &mut Vec<Term>, total: &mut Option<Regs>, bits: u32) -> Outcome<()> {
+        for (last, scale) in terms.clone().into_iter().rev() {
+            let Node::Load { stream, offset, bits: own, signed } = self.graph[last] else { continue };
+            let is_dense = self.stream(stream).stride == LaneStride::Bytes(own as i32 / 8);
+            let Some(start) = offset.checked_sub(own / 4).filter(|_| is_dense && own == bits / 2) else { continue };
+            let tap = |offset| {
+                terms
+                    .iter()
+                    .copied()
+                    .find(|&(term, _)| self.graph[term] == Node::Load { stream, offset, bits: own, signed })
+            };
+            let (Some(first), Some(middle), Some(_)) = (tap(start), tap(start + own / 8), tap(offset)) else {
+                continue;
+            };
+            if first.1 % scale != 0 || middle.1 % scale != 0 || !matches!(scale, 1 | -1 | 2) {
+                continue;
+            }
+            let (taps, weights) = ([first.0, middle.0, last], [first.1 / scale, middle.1 / scale]);
+            let Some(mut regs) =
+                self.unit.three_taps(self, taps, weights, total.as_ref().filter(|_| scale == 1), bits)?
+            else {
+                continue;
+            };
+            if scale == 2 {
+                regs = self.combine(LaneOp::Add, bits, &regs, &regs)?;
+            }
+            *total = Some(match scale {
+                1 => regs,
+                2 => self.add_to(total.take(), regs, bits)?,
+                _ => {
+                    let before = total.take().map_or_else(|| self.constant(0, bits), Ok)?;
+                    self.combine(LaneOp::Sub, bits, &before, &regs)?
+                }
+            });
+            terms.retain(|(term, _)| !taps.contains(term));
+        }
+        Ok(())
     }
 
     fn is_product(&self, term: NodeId) -> bool {

@@ -105,6 +105,19 @@ pub trait Unit {
     /// A weighted sum of the fields within each lane, added to `total` if that is given.
     fn field_dot(&self, l: &mut Lowering, dot: &FieldDot, total: Option<&Regs>) -> Outcome<Option<Regs>>;
 
+    /// Three neighbouring elements of one stream in one instruction, added to `total`: the first two times their
+    /// weights, and the last as it is.
+    fn three_taps(
+        &self,
+        _: &mut Lowering,
+        _taps: [NodeId; 3],
+        _weights: [i128; 2],
+        _total: Option<&Regs>,
+        _bits: u32,
+    ) -> Outcome<Option<Regs>> {
+        Ok(None)
+    }
+
     /// Two terms of a sum in one instruction, added to `total`. With `fits`, their sum is known not to overflow.
     fn two_terms(
         &self,

@@ -44,7 +44,8 @@ impl<'a> Reader<'a, '_, '_> {
             (None, _) => self.input(Input::Outside(value), inst.ty),
             (Some(section), Op::Phi) if inst.block.expand() == Some(self.body.header) => {
                 self.body.induction(value)?;
-                let (start, phi) = (self.input(Input::Start(value), inst.ty), self.body.kernel.program.phi(section, inst.ty));
+                let (start, phi) =
+                    (self.input(Input::Start(value), inst.ty), self.body.kernel.program.phi(section, inst.ty));
                 self.body.kernel.program.dfg[phi].args.push(start);
                 self.body.induction_phis.push((value, phi));
                 phi
@@ -148,19 +149,6 @@ impl<'a> Reader<'a, '_, '_> {
         }
         Some(node)
     }
-
-    /// A narrow type for an invariant that meets the varying `other`.
-    fn guess_bounds(&mut self, node: NodeId, bounds: Bounds) -> NodeId {
-        let Node::Uniform(scalar) = self.graph()[node] else { return node };
-        let Some(&(_, Input::Outside(value))) = self.body.inputs.iter().find(|input| input.0 == scalar) else { return node };
-        if self.graph().bounds(node).lane_bits() != 32 {
-            return node;
-        }
-        if !self.body.assumptions.contains(&(value, bounds)) {
-            self.body.assumptions.push((value, bounds));
-        }
-        self.assume(node, bounds)
-    }
 }
 
 impl Rules for Reader<'_, '_, '_> {
@@ -206,6 +194,21 @@ impl Operands for Reader<'_, '_, '_> {
         self.uses.get(&value) == Some(&1) && self.section_of(value) == Some(self.user)
     }
 
+    fn guess_bounds(&mut self, node: NodeId, bounds: Bounds) -> NodeId {
+        let graph = &self.body.kernel.graph;
+        let Node::Uniform(scalar) = graph[graph.unassumed(node)] else { return node };
+        let Some(&(_, Input::Outside(value))) = self.body.inputs.iter().find(|input| input.0 == scalar) else {
+            return node;
+        };
+        if graph.bounds(node).within(bounds) || self.function.dfg.ty(value) != Type::I32 {
+            return node;
+        }
+        if !self.body.assumptions.contains(&(value, bounds)) {
+            self.body.assumptions.push((value, bounds));
+        }
+        self.assume(node, bounds)
+    }
+
     /// Programs keep gains, offsets and thresholds in an `int`, although they are as narrow as the samples.
     fn narrowed(&mut self, node: NodeId, other: NodeId, in_product: bool) -> NodeId {
         let graph = self.graph();
@@ -214,7 +217,11 @@ impl Operands for Reader<'_, '_, '_> {
             && in_product
         {
             let (offset, sample) = if graph.is_uniform(a) { (a, b) } else { (b, a) };
-            if first.abs() == 1 && second.abs() == 1 && graph.bounds(sample).lane_bits() == 8 {
+            if first.abs() == 1
+                && second.abs() == 1
+                && graph.bounds(sample).lane_bits() == 8
+                && graph.bounds(offset).lane_bits() == 32
+            {
                 let offset = self.guess_bounds(offset, Bounds::of_type(15, true));
                 let [a, b] = [a, b].map(|term| if term == sample { sample } else { offset });
                 return self.sum_of(&[(a, first), (b, second)], constant);
@@ -222,7 +229,7 @@ impl Operands for Reader<'_, '_, '_> {
         }
         let theirs = graph.bounds(other);
         match theirs.lane_bits() {
-            _ if graph.is_uniform(other) => node,
+            _ if graph.is_uniform(other) || graph.bounds(node).lane_bits() != 32 => node,
             8 | 16 if in_product => self.guess_bounds(node, Bounds::of_type(16, true)),
             bits @ (8 | 16) => self.guess_bounds(node, Bounds::of_type(bits, theirs.fits(bits, true))),
             _ => node,

@@ -62,7 +62,13 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// Copies a variant with the body's branches, and gives its blocks. The last two are open.
-    fn copy_variant(&mut self, variant: &Variant<'a>, state: &State, active: Value, loops: bool) -> (Vec<Block>, Copies) {
+    fn copy_variant(
+        &mut self,
+        variant: &Variant<'a>,
+        state: &State,
+        active: Value,
+        loops: bool,
+    ) -> (Vec<Block>, Copies) {
         let (job, body) = (self.job, &self.job.body);
         let mut copies = Copies::new();
         for &(input, ref meaning) in &body.inputs {
@@ -74,7 +80,11 @@ impl<'a> Emitter<'a, '_> {
                     let Some((_, skew)) = variant.skews.iter().find(|&&(own, _)| own == id) else { continue };
                     let LaneStride::Bytes(stride) = body.kernel.streams[id].stride else { continue };
                     let mut b = self.at(state.block);
-                    let peeled = b.binary_const(BinaryOp::Mul, state.done, if job.plan.peel.is_some() { stride.into() } else { 0 });
+                    let peeled = b.binary_const(
+                        BinaryOp::Mul,
+                        state.done,
+                        if job.plan.peel.is_some() { stride.into() } else { 0 },
+                    );
                     b.binary(BinaryOp::Add, job.expanded[skew], peeled)
                 }
                 Input::Done => state.done,
@@ -167,7 +177,10 @@ impl<'a> Emitter<'a, '_> {
         self.close_counted_loop(header, latch, trips, finish);
         let facts = &mut self.function.dfg.blocks[header].facts;
         let least = least.saturating_sub(plan.peel.map_or(0, |peel| peel.most()));
-(facts.min_trips, facts.max_trips) = ((least / plan.iterations).max(1), most_trips);
+        if plan.aligned.as_ref().is_some_and(|aligned| !std::ptr::eq(aligned, variant)) {
+            facts.unroll = Request::Never;
+        }
+        (facts.min_trips, facts.max_trips) = ((least / plan.iterations).max(1), most_trips);
         after
     }
 

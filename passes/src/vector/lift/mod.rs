@@ -31,6 +31,11 @@ pub trait Operands: Rules {
         if ty == Type::I1 { self.graph().add(Node::Greater(zero, number)) } else { number }
     }
 
+    /// An invariant with narrower bounds, if a test before the loop can confirm them.
+    fn guess_bounds(&mut self, node: NodeId, _bounds: Bounds) -> NodeId {
+        node
+    }
+
     /// The node with narrower bounds, if it is worth a test before the loop, given what it meets.
     fn narrowed(&mut self, node: NodeId, _other: NodeId, _in_product: bool) -> NodeId {
         node
@@ -141,6 +146,21 @@ fn lift_mask(from: &mut impl Operands, op: Op, args: &[Value]) -> Option<NodeId>
     Some(from.graph().add(Node::Logic(op, a, b)))
 }
 
+/// A rounded Q15 product overflows only if both factors are the least number, which a gain seldom is.
+fn without_least_gain(from: &mut impl Operands, node: NodeId) -> NodeId {
+    let (graph, limits) = (from.graph(), Bounds::of_type(16, true));
+    let (terms, constant) = graph.as_sum(node);
+    let (&[(term, 1)], 0x4000) = (&terms[..], constant) else { return node };
+    let Node::Mul(a, b) = graph[graph.unassumed(term)] else { return node };
+    let (gain, sample) = if graph.is_uniform(a) { (a, b) } else { (b, a) };
+    if graph.bounds(gain) != limits || graph.bounds(sample) != limits {
+        return node;
+    }
+    let gain = from.guess_bounds(gain, Bounds { low: limits.low + 1, ..limits });
+    let product = from.product(gain, sample);
+    from.sum_of(&[(product, 1)], constant)
+}
+
 fn bit_op(op: BinaryOp) -> Option<BitOp> {
     match op {
         BinaryOp::And => Some(BitOp::And),
@@ -205,7 +225,9 @@ fn binary(from: &mut impl Operands, op: BinaryOp, flags: Flags, a: Value, b: Val
             return Some(from.number(Node::ShlBy(a, amount)));
         }
         LShr | AShr => {
-            let a = exact(from, a, op == AShr);
+            let a = from.operand(a);
+            let a = if amount == Some(15) { without_least_gain(from, a) } else { a };
+            let a = from.wrap(a, bits, op == AShr);
             if let Some(amount) = amount {
                 return Some(from.shift_right(a, amount));
             }

@@ -1,13 +1,13 @@
 //! Loads and stores on HVX.
 
 use super::constant_vector;
-use super::routing::delta_control;
+use super::routing::{delta_control, delta_control_reversed};
 use crate::isa::op::*;
 use crate::vector::lowering::Lowering;
 use crate::vector::memory::{Window, dense_stride, is_reversed};
 use crate::vector::registers::{VECTOR, replicated};
 use crate::vector::unit::{Outcome, Regs};
-use hexweave_mir::ir::{BinaryOp, Op, Type, Value};
+use hexweave_mir::ir::{BinaryOp, CastOp, Op, Type, Value};
 use hexweave_mir::lanes::{BitOp, LaneStore, Node, StreamId};
 
 const BYTES: u32 = 128;
@@ -18,30 +18,22 @@ fn vector_address(l: &mut Lowering, window: Window, index: u32) -> Value {
     let Some(active) = l.version.active_lanes else { return l.nth_piece_address(window, index) };
     let stream = l.stream(window.stream).clone();
     let size = dense_stride(&stream).unwrap_or(1);
-    let address = l.low_address_bits(window, 0);
-    let skew = l.scalar_const(BinaryOp::And, address, i64::from(BYTES) - 1);
-    // Distances count from the first aligned vector.
-    let vector_of = |l: &mut Lowering, byte: Value| {
-        let distance = l.scalar(BinaryOp::Add, skew, byte);
-        l.scalar_const(BinaryOp::And, distance, -i64::from(BYTES))
-    };
-    let running = l.scalar_const(BinaryOp::Mul, active, size.into());
-    let mut distance = l.word(index * BYTES);
+    let (address, running) = (l.address_bits(stream.address), l.scalar_const(BinaryOp::Mul, active, size.into()));
+    let mut byte = l.scalar_const(BinaryOp::Add, address, window.start + i64::from(index * BYTES));
     let last = if is_reversed(&stream) {
-        let all = l.word(l.version.lanes * size);
-        let first = l.scalar(BinaryOp::Sub, all, running);
-        let first = vector_of(l, first);
-        distance = l.scalar(BinaryOp::SMax, distance, first);
-        l.word(window.len - 1)
+        let below = l.scalar(BinaryOp::Sub, address, running);
+        let first = l.scalar_const(BinaryOp::Add, below, size.into());
+        byte = l.scalar(BinaryOp::UMax, byte, first);
+        l.scalar_const(BinaryOp::Add, address, i64::from(stream.extent) - 1)
     } else {
-        l.scalar_const(BinaryOp::Add, running, i64::from(stream.extent) - i64::from(size) - 1)
+        let reach = l.scalar_const(BinaryOp::Add, running, i64::from(stream.extent) - i64::from(size) - 1);
+        l.scalar(BinaryOp::Add, address, reach)
     };
     if index > 0 {
-        let last = vector_of(l, last);
-        distance = l.scalar(BinaryOp::SMin, distance, last);
+        byte = l.scalar(BinaryOp::UMin, byte, last);
     }
-    let first = l.piece_address(Window { skew: None, ..window }, 0);
-    l.program.emit(Op::PtrAdd(1), Type::PTR32, &[first, distance])
+    let aligned = l.scalar_const(BinaryOp::And, byte, -i64::from(BYTES));
+    l.program.emit(Op::Cast(CastOp::IntToPtr), Type::PTR32, &[aligned])
 }
 
 fn aligned_vector(l: &mut Lowering, window: Window, index: u32) -> Value {
@@ -133,15 +125,33 @@ pub fn load(l: &mut Lowering, stream: StreamId, offset: u32, bits: u32) -> Outco
     Ok(unsort(l, &regs, bits))
 }
 
-fn in_memory_order(l: &mut Lowering, stream: StreamId, regs: &[Value], bits: u32) -> Regs {
+/// The low three bytes of each word of four registers, in three.
+fn close_up(l: &mut Lowering, regs: &[Value]) -> Outcome {
+    // With its 96 bytes at the bottom and rotated to the top, each register has an end to offer to either side.
+    let control = delta_control_reversed(|to| (to < 96).then_some(to / 3 * 4 + to % 3)).ok_or("this shuffle")?;
+    let control = constant_vector(l, &control);
+    let packed: Regs = regs.iter().map(|&vector| l.op(V6_vrdelta, &[vector, control])).collect();
+    let each = |index: usize| {
+        let (full, by) = (l.word(96), l.word(32 * (index as u32 + 1)));
+        let top = l.op(V6_vror, &[packed[index], full]);
+        l.op(V6_valignb, &[packed[index + 1], top, by])
+    };
+    Ok((0..3).map(each).collect())
+}
+
+fn in_memory_order(l: &mut Lowering, stream: StreamId, regs: &[Value], bits: u32) -> Outcome {
     let regs = sort(l, regs, bits);
-    if is_reversed(l.stream(stream)) { reverse(l, &regs, bits) } else { regs }
+    match dense_stride(l.stream(stream)) {
+        Some(3) => close_up(l, &regs),
+        _ if is_reversed(l.stream(stream)) => Ok(reverse(l, &regs, bits)),
+        _ => Ok(regs),
+    }
 }
 
 pub fn store(l: &mut Lowering, store: &LaneStore) -> Outcome<()> {
     let (stream, window) = (store.stream, window(l, store.stream)?);
     let (regs, bits) = l.joined_fields(stream, &store.fields)?.ok_or("stores with gaps")?;
-    let data = in_memory_order(l, stream, &regs, bits);
+    let data = in_memory_order(l, stream, &regs, bits)?;
     let masks = [store.mask, l.active_mask()];
     let Some(mask) = masks.into_iter().flatten().reduce(|a, b| l.graph.add(Node::Logic(BitOp::And, a, b))) else {
         for (&vector, index) in data.iter().zip(0..) {
@@ -155,7 +165,7 @@ pub fn store(l: &mut Lowering, store: &LaneStore) -> Outcome<()> {
     let (ones, zeros) = (l.graph.constant(-1), l.graph.constant(0));
     let marks = l.graph.add(Node::Select(mask, ones, zeros));
     let marks = l.value(marks, bits.min(32))?.repeat(bits.div_ceil(32) as usize);
-    let marks = in_memory_order(l, stream, &marks, bits);
+    let marks = in_memory_order(l, stream, &marks, bits)?;
     let (nothing, every_bit, by) = (l.program.int(VECTOR, 0), l.word(-1), l.low_address_bits(window, 0));
     let is_aligned = window.skew == Some(0);
     for index in 0..data.len() + usize::from(!is_aligned) {

@@ -219,6 +219,17 @@ impl Unit for Hvx {
         products::field_dot(l, dot, total)
     }
 
+    fn three_taps(
+        &self,
+        l: &mut Lowering,
+        taps: [NodeId; 3],
+        weights: [i128; 2],
+        total: Option<&Regs>,
+        bits: u32,
+    ) -> Outcome<Option<Regs>> {
+        products::three_taps(l, taps, weights, total, bits)
+    }
+
     fn two_terms(
         &self,
         l: &mut Lowering,

@@ -250,3 +250,23 @@ pub fn two_terms(
     let weights = [l.word(packed(&[first, second], 8))].repeat(pairs.len());
     Ok(Some(l.widening_multiply(weighted, total, &pairs, &weights)))
 }
+
+pub fn three_taps(
+    l: &mut Lowering,
+    taps: [NodeId; 3],
+    weights: [i128; 2],
+    total: Option<&Regs>,
+    bits: u32,
+) -> Outcome<Option<Regs>> {
+    let forms = match (bits, l.fits(taps[0], bits / 2, true)) {
+        _ if l.base != bits / 2 || !Bounds::around(weights).fits(8, true) => return Ok(None),
+        (16, false) => [V6_vtmpybus, V6_vtmpybus_acc],
+        (16, true) => [V6_vtmpyb, V6_vtmpyb_acc],
+        (32, true) => [V6_vtmpyhb, V6_vtmpyhb_acc],
+        _ => return Ok(None),
+    };
+    // The instruction finds the middle tap in the other two.
+    let (first, last) = (l.value(taps[0], bits / 2)?[0], l.value(taps[2], bits / 2)?[0]);
+    let (both, weights) = (l.pair(first, last), l.word(packed(&weights, 8)));
+    Ok(Some(l.widening_multiply(forms, total, &[both], &[weights])))
+}

@@ -123,20 +123,21 @@ fn gather_results(l: &mut Lowering, Fold { op, bits, .. }: Fold, partials: &[Val
     Ok(vector)
 }
 
-/// The first words of a vector. Each `vextract` drains the vector pipeline, so several go through the stack.
-fn words_of(l: &mut Lowering, vector: Value, count: usize) -> Vec<Value> {
-    let zero = l.word(0);
-    if count == 1 {
-        return vec![l.op(V6_extractw, &[vector, zero])];
-    }
+/// Stores a vector for scalar loads, and gives its address. `vextract` would drain the vector pipeline for each.
+fn on_stack(l: &mut Lowering, vector: Value) -> Value {
     // A roomy slot holds an aligned vector without realigning the whole frame.
     let room = l.word(2 * VECTOR.bytes());
     let slot = l.program.emit(Op::Alloca { align_log2: 3 }, Type::PTR32, &[room]);
-    let address = l.address_bits(slot);
+    let (address, zero) = (l.address_bits(slot), l.word(0));
     let distance = l.scalar(BinaryOp::Sub, zero, address);
     let distance = l.scalar_const(BinaryOp::And, distance, i64::from(VECTOR.bytes()) - 1);
     let start = l.program.emit(Op::PtrAdd(1), Type::PTR32, &[slot, distance]);
     l.program.emit(Op::Store(Access::aligned(VECTOR.bytes())), Type::Void, &[start, vector]);
+    start
+}
+
+fn words_of(l: &mut Lowering, vector: Value, count: usize) -> Vec<Value> {
+    let start = on_stack(l, vector);
     let each = |index| {
         let address = l.offset_address(start, 4 * index as i64);
         l.program.emit(Op::Load(Access::aligned(4)), Type::I32, &[address])

@@ -96,11 +96,7 @@ fn gather(l: &mut Lowering, stream: StreamId, offset: u32, (own, signed): (u32, 
 
 pub fn load(l: &mut Lowering, stream: StreamId, offset: u32, bits: u32) -> Outcome {
     let Some(size) = dense_stride(l.stream(stream)) else {
-        return if bits < l.base {
-            Err("lanes this narrow")
-        } else {
-            Ok(gather(l, stream, offset, (bits, false), bits))
-        };
+        return Ok(gather(l, stream, offset, (bits, false), bits));
     };
     let (window, count) = (window(l, stream), l.register_count(bits));
     if size == 3 {
@@ -176,7 +172,7 @@ pub fn store(l: &mut Lowering, store: &LaneStore) -> Outcome<()> {
 /// One scalar store for each lane.
 fn scatter(l: &mut Lowering, stream: StreamId, field: Field) -> Outcome<()> {
     let saturates = matches!(l.graph[field.value], Node::Clamp(..));
-    let natural = if saturates { 8 } else { l.home_bits(field.value).min(32) };
+    let natural = if saturates { 8 } else { l.home_bits(field.value).min(16) };
     let width = natural.max(field.bits).max(l.base);
     let words = l.value(field.value, width)?;
     write_lanes(l, stream, field, &words, width);

@@ -86,7 +86,7 @@ pub fn fold(l: &mut Lowering, op: LaneOp, a: &[Value], bits: u32, start: Value) 
         let (low, high) = regs.split_at(regs.len() / 2);
         regs = l.combine(op, bits, low, high)?;
     }
-    let (start, fresh) = (l.pair(start, start), l.pair_of(&regs));
+    let (start, fresh) = (l.pair(start, start), l.pair(regs[0], regs.get(1).copied().unwrap_or(start)));
     let carried = l.carried(start);
     let (so_far, fresh) = (l.halves(carried), l.halves(fresh));
     let mut regs = l.combine(op, bits, &so_far, &fresh)?;
