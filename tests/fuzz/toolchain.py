@@ -1,10 +1,13 @@
 """Builds one C file with clang alone and through hexweave, runs both on QEMU, and says how they differ."""
 
+import hashlib
+import json
 import re
 import runpy
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,12 +67,24 @@ class Invalid(Exception):
 
 
 class Toolchain:
-    def __init__(self, hexweave: Path, folder: Path) -> None:
-        self.hexweave, self.folder = hexweave, folder
+    def __init__(self, hexweave: Path, folder: Path, cache: Path | None) -> None:
+        self.hexweave, self.folder, self.cache = hexweave, folder, cache
         self.meter = JUDGE["build_tools"]() / "meter.so"
         (folder / "layout.ld").write_text(LAYOUT)
         must(*CLANG, "-O1", "-c", PROJECT / "tools/runtime/runtime.c", "-o", folder / "runtime.o")
         must(*CLANG, "-O1", "-c", PROJECT / "tests/fuzz/nest_driver.c", "-o", folder / "driver.o")
+
+    def cached(self, key: object, make: Callable[[], str]) -> str:
+        """Keeps what does not depend on hexweave, which is most of the work, for a later run."""
+        if self.cache is None:
+            return make()
+        path = self.cache / hashlib.sha256(repr(key).encode()).hexdigest()
+        if not path.exists():
+            self.cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=self.cache, delete=False) as file:
+                file.write(make())
+            Path(file.name).replace(path)
+        return path.read_text()
 
     def execute(self, subject: Subject, scratch: Path, watched: bool) -> tuple[list[str], str]:
         """Links and runs `subject.o`. Returns the lines that it printed before any fault, and the fault."""
@@ -107,14 +122,24 @@ class Toolchain:
             return Failure("wrong result", line=agreed)
         return Failure(fault, line=agreed) if fault else None
 
+    def reference(self, subject: Subject, scratch: Path) -> tuple[str, list[str]] | None:
+        """The IR of a valid subject, and what it must print."""
+        (scratch / "subject.c").write_text(subject.source)
+        try:
+            expected = self.with_clang(subject, scratch, "subject.c", watched=False)
+        except Invalid:
+            return None
+        done = run(*CLANG, *subject.front_end.split(), "-S", "-emit-llvm", scratch / "subject.c", "-o", "-")
+        return None if done.returncode else (done.stdout, expected)
+
     def prepare(self, subject: Subject, scratch: Path) -> list[str]:
         """Leaves the IR in `subject.ll`, and returns what the program must print."""
-        (scratch / "subject.c").write_text(subject.source)
-        expected = self.with_clang(subject, scratch, "subject.c", watched=False)
-        flags = [*subject.front_end.split(), "-S", "-emit-llvm"]
-        if run(*CLANG, *flags, scratch / "subject.c", "-o", scratch / "subject.ll").returncode:
+        key = (subject.source, subject.front_end, subject.calls)
+        reference = json.loads(self.cached(key, lambda: json.dumps(self.reference(subject, scratch))))
+        if reference is None:
             raise Invalid
-        return expected
+        (scratch / "subject.ll").write_text(reference[0])
+        return reference[1]
 
     def check(self, subject: Subject) -> Failure | None:
         with tempfile.TemporaryDirectory(dir=self.folder) as name:
