@@ -15,7 +15,7 @@ use cranelift_entity::EntitySet;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{BinaryOp, Builder, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
+use hexweave_mir::ir::{BinaryOp, Builder, CastOp, Dfg, Function, Inst, IntPredicate, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -188,7 +188,7 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
     let Function { cfg, dfg, .. } = scev.function;
     let mut streams: Vec<Stream> = Vec::new();
     // The open streams of a block, or of a whole innermost loop, by the variable part of their address.
-    let mut open: FxHashMap<(Block, Expr), SmallVec<[usize; 2]>> = FxHashMap::default();
+    let mut open: FxHashMap<(Block, u32), SmallVec<[usize; 2]>> = FxHashMap::default();
     let mut pointers: FxHashMap<Block, usize> = FxHashMap::default();
     for &block in cfg.blocks() {
         let innermost = cfg.loops().loop_of(block).filter(|&id| cfg.loops().is_innermost(id));
@@ -206,7 +206,7 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
         // A pointer phi is anchored at a load if it can be.
         accesses.sort_by_key(|&(access, _, _, header)| header.is_some() && dfg[access].op.is_store());
         for (access, address, is_rewritten, header) in accesses {
-            let candidates = open.entry((header.unwrap_or(block), address.without_offset())).or_default();
+            let candidates = open.entry((header.unwrap_or(block), address.without_offset().id())).or_default();
             let mut reached = candidates.iter().rev().take(8).filter_map(|&index| {
                 address
                     .distance_from(streams[index].anchor)
@@ -288,13 +288,7 @@ fn better_form<'a>(scev: &mut Scev<'a, '_>, value: Value, block: Block) -> Optio
     let Function { cfg, dfg, .. } = scev.function;
     let (id, ty) = (cfg.loops().loop_of(dfg.block_of(value)?)?, dfg.ty(value));
     let is_inside = cfg.loops().contains(id, block);
-    let is_product = |&value: &Value| {
-        dfg[value].op == Op::Binary(BinaryOp::Mul)
-            && dfg.block_of(value).is_some_and(|home| cfg.loops().contains(id, home))
-    };
-    let adds_product =
-        matches!(dfg[value].op, Op::Binary(BinaryOp::Add | BinaryOp::Sub)) && dfg[value].args.iter().any(is_product);
-    if !is_analyzable(ty) || ty == Type::I1 || (is_inside && !(ty.is_ptr() || is_product(&value) || adds_product)) {
+    if !is_analyzable(ty) || ty == Type::I1 || (is_inside && !ty.is_ptr() && !is_costly_sum(scev, value, id, 2)) {
         return None;
     }
     let expr = scev.at(value, block);
@@ -303,6 +297,19 @@ fn better_form<'a>(scev: &mut Scev<'a, '_>, value: Value, block: Block) -> Optio
         false => expr.size() <= EXIT_VALUE_SIZE && scev.is_invariant(expr, id) && can_expand(scev, expr),
     };
     is_better.then_some(expr)
+}
+
+/// Whether an integer is a sum with a product from inside the loop, or with an address, whose pointer can serve.
+fn is_costly_sum(scev: &Scev, value: Value, id: Loop, depth: u32) -> bool {
+    let Function { cfg, dfg, .. } = scev.function;
+    match dfg[value].op {
+        Op::Cast(CastOp::PtrToInt) => true,
+        Op::Binary(BinaryOp::Mul) => dfg.block_of(value).is_some_and(|home| cfg.loops().contains(id, home)),
+        Op::Binary(BinaryOp::Add | BinaryOp::Sub) if depth > 0 => {
+            dfg[value].args.iter().any(|&arg| is_costly_sum(scev, arg, id, depth - 1))
+        }
+        _ => false,
+    }
 }
 
 fn plan_counter<'a>(scev: &mut Scev<'a, '_>, id: Loop) -> Option<Counter<'a>> {

@@ -36,3 +36,27 @@ done:
 }
 ; check: fadd float %y, %a
 ; nextln: fadd float %s1, %b
+
+; The loaded entry meets the next byte in one step; the rest of the old checksum has met it before.
+define i32 @checksum(ptr %table, ptr %p, i32 %n) {
+entry:
+  br label %loop
+loop:
+  %crc = phi i32 [ -1, %entry ], [ %next, %loop ]
+  %byte = load volatile i32, ptr %p, align 4
+  %mixed = xor i32 %byte, %crc
+  %index = and i32 %mixed, 255
+  %at = getelementptr i32, ptr %table, i32 %index
+  %entry.value = load i32, ptr %at, align 4
+  %rest = lshr i32 %crc, 8
+  %next = xor i32 %entry.value, %rest
+  %again = icmp ne i32 %byte, %n
+  br i1 %again, label %loop, label %done
+done:
+  ret i32 %next
+}
+; check: @checksum
+; check: $(late=%[\w.]+) = phi i32 [ -1, %entry ], [ %entry.value, %loop ]
+; nextln: $(early=%[\w.]+) = phi i32 [ 0, %entry ], [ %rest, %loop ]
+; check: xor i32 $early, %byte
+; nextln: %mixed = xor i32 $late,

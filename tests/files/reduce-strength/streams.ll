@@ -51,3 +51,26 @@ done:
 ; check: @variable_step
 ; not: udiv
 ; check: icmp slt i32 %next, %n
+
+; A test of the data gets a branch of its own, and leaves the latch to the counter.
+define void @two_tests(ptr %text, i32 %n) {
+entry:
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %at = getelementptr i8, ptr %text, i32 %i
+  %byte = load volatile i8, ptr %at, align 1
+  %next = add i32 %i, 1
+  %is_end = icmp eq i8 %byte, 0
+  %is_last = icmp eq i32 %next, %n
+  %stop = or i1 %is_end, %is_last
+  br i1 %stop, label %done, label %loop
+done:
+  ret void
+}
+; check: @two_tests
+; not: or i1
+; check: br i1
+; check: icmp eq i32
+; sameln: , 0
+; nextln: br i1

@@ -144,6 +144,11 @@ impl<'a> Expr<'a> {
         self.0.kind
     }
 
+    /// A number that no other expression of the arena has.
+    pub fn id(self) -> u32 {
+        self.0.id
+    }
+
     pub fn bits(self) -> u32 {
         self.0.bits
     }
