@@ -278,6 +278,7 @@ impl<'a, 'text> Parser<'a, 'text> {
                 "jam" => facts.jam = self.request()?,
                 "vectorize" => facts.vectorize = self.request()?,
                 "must_progress" => facts.must_progress = true,
+                "count_fits" => facts.count_fits = true,
                 "min_trips" => facts.min_trips = self.cursor.number()?,
                 "max_trips" => facts.max_trips = Some(self.cursor.number()?),
                 "source_iterations" => facts.source_iterations = self.cursor.number()?,

@@ -215,6 +215,7 @@ impl<'a> Printer<'a> {
             }
         }
         self.out.push_str(if facts.must_progress { " must_progress" } else { "" });
+        self.out.push_str(if facts.count_fits { " count_fits" } else { "" });
         let unless_one = |number| Some(number).filter(|&number| number != 1);
         let numbers = [
             ("min_trips", unless_one(facts.min_trips)),

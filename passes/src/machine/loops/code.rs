@@ -48,6 +48,7 @@ impl<'a> Code<'a> {
                 Input::Constant(number)
             }
             (BinaryOp::Add | BinaryOp::Sub, _, Input::Constant(0)) | (BinaryOp::UDiv, _, Input::Constant(1)) => a,
+            (BinaryOp::URem, _, Input::Constant(1)) => Input::Constant(0),
             (BinaryOp::UDiv, _, Input::Constant(b)) if b > 0 && b.count_ones() == 1 => {
                 self.binary(BinaryOp::LShr, a, Input::Constant(b.ilog2().into()))
             }

@@ -2,9 +2,11 @@
 
 use super::cells::{Kind, Port};
 use super::graph::{Edge, Graph, Reason};
+use super::packet::Times;
 use hexweave_mir::machine::{MachineFunction, MachineInst};
 use hexweave_mir::target::Target;
 use hexweave_mir::target::loops::{Demand, MAX_RESOURCES};
+use hexweave_mir::target::packets::PacketState;
 
 #[derive(Clone, Debug)]
 pub struct Resources {
@@ -49,10 +51,22 @@ fn least_demand(graph: &Graph, target: &dyn Target, node: usize) -> Demand {
         _ => None,
     };
     let transient = graph.outgoing(node).iter().find_map(|edge| target.transient_load(forms(edge)?.0));
+    let transient = transient.filter(|_| readers_fit_one_packet(graph, target, node));
     match transient.or_else(|| graph.incoming(node).iter().find_map(|edge| Some(forms(edge)?.1))) {
         Some(opcode) => target.demand(&MachineInst { opcode, ..graph.inst(node).clone() }),
         None => target.demand(graph.inst(node)),
     }
+}
+
+fn readers_fit_one_packet(graph: &Graph, target: &dyn Target, load: usize) -> bool {
+    let (mut packet, mut last) = (PacketState::default(), None);
+    let mut reads = graph.outgoing(load).iter().filter(|edge| matches!(edge.reason, Reason::Data { def: 0, .. }));
+    reads.all(|edge| {
+        let is_counted = last.replace(edge.to) == Some(edge.to);
+        edge.latency == 0
+            && edge.distance == 0
+            && (is_counted || target.try_add(&mut packet, graph.inst(edge.to.into())))
+    })
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,15 +121,31 @@ pub fn relieve(graph: &Graph, interval: Option<i32>, function: &MachineFunction,
     Relief::Failed
 }
 
+/// Adds a move for each value that outlives the interval at these times, if any does.
+pub fn relay_long_lifetimes(times: Times, function: &MachineFunction, target: &dyn Target) -> Option<Graph> {
+    let graph = times.graph;
+    let broken =
+        (0..graph.len()).flat_map(|node| graph.outgoing(node)).filter(|edge| times.gap(edge) < Some(edge.latency));
+    let mut points: Vec<_> = broken.filter_map(|edge| split_point(graph, &[*edge])).collect();
+    points.sort_unstable();
+    points.dedup_by_key(|&mut (node, _)| node);
+    let mut body = graph.body.clone();
+    // From the end, so that each new move leaves the earlier steps where they are.
+    for &(node, operand) in points.iter().rev() {
+        body.read_through_copy(target, graph.cells.nodes[usize::from(node)].step, operand.into())?;
+    }
+    let relayed = Graph::new(body, function, target).filter(|_| !points.is_empty())?;
+    relayed.overlong_cycle(times.interval, |_| true).is_none().then_some(relayed)
+}
+
 /// The operand that should read a copy, to break a cycle.
 fn split_point(graph: &Graph, cycle: &[Edge]) -> Option<(u16, u8)> {
     let cells = &graph.cells;
-    let is_move = |node: u16| graph.body.steps[cells.nodes[usize::from(node)].step].copy_of.is_some();
     let reuses = cycle.iter().filter_map(|edge| match edge.reason {
         Reason::Reuse { operand, value, .. } => Some((edge, operand, value)),
         _ => None,
     });
-    let (edge, operand, value) = reuses.min_by_key(|(edge, ..)| is_move(edge.from))?;
+    let (edge, operand, value) = reuses.min_by_key(|(edge, ..)| graph.is_relay(edge.from.into()))?;
     // A long chain of accumulations is cut in the middle; a copy at its end would gain next to nothing.
     let cell = &cells.cells[cells.cell_of(value)];
     let tie = |position: usize| {

@@ -7,13 +7,13 @@
 use super::cells::{Cell, Kind, Port};
 use super::graph::Graph;
 use super::packet::{Issue, Members, Times};
-use hexweave_mir::machine::{PhysReg, RegUnits, TargetInfo};
+use hexweave_mir::machine::{PhysReg, RegBank, RegUnits, TargetInfo};
 use hexweave_mir::target::Target;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 
 /// How often colouring starts again with the cell that failed moved to the front.
-const RETRIES: usize = 6;
+const RETRIES: usize = 4;
 
 /// A scheduled loop with its registers.
 #[derive(Clone, Debug)]
@@ -24,6 +24,13 @@ pub struct Kernel {
     /// For each cell that is in use.
     pub registers: Vec<Option<PhysReg>>,
     pub used: RegUnits,
+}
+
+pub enum Failure {
+    /// The packet of this node is not legal.
+    Packet(u16),
+    /// The results of these nodes are live where registers are scarcest.
+    Registers(Vec<u16>),
 }
 
 impl Kernel {
@@ -41,21 +48,29 @@ impl Kernel {
     }
 
     /// Forms the packets and colours them, with registers outside `reserved`.
-    pub fn new(graph: &Graph, target: &dyn Target, interval: i32, times: Vec<i32>, reserved: RegUnits) -> Option<Self> {
+    pub fn new(
+        graph: &Graph,
+        target: &dyn Target,
+        interval: i32,
+        times: Vec<i32>,
+        reserved: RegUnits,
+    ) -> Result<Self, Failure> {
         let mut rows = vec![Members::new(); interval as usize];
         (0..graph.len()).for_each(|node| rows[(times[node] % interval) as usize].push(node as u16));
         let schedule = Times { graph, times: &times, interval };
         let growth = register_growth(&schedule);
         let packets = rows.iter_mut().map(|row| {
             row.sort_by_key(|&node| growth[usize::from(node)]);
-            Some(schedule.form_packet(target, row)?.0)
+            schedule.form_packet(target, row).map(|(issues, _)| issues).ok_or_else(|| Failure::Packet(row[0]))
         });
-        let packets = packets.collect::<Option<Vec<_>>>()?;
+        let packets = packets.collect::<Result<Vec<_>, _>>()?;
         let mut kernel = Self { interval, times, packets, registers: Vec::new(), used: 0 };
         let arcs = kernel.arcs(graph);
-        kernel.registers = colour(graph, target.info(), &arcs, reserved)?;
+        let (excess, crowd) = most_crowded(graph, target.info(), &arcs, reserved);
+        let registers = if excess > 0 { None } else { colour(graph, target.info(), &arcs, reserved) };
+        kernel.registers = registers.ok_or(Failure::Registers(crowd))?;
         kernel.used = kernel.registers.iter().flatten().fold(0, |used, &reg| used | target.info().units(reg));
-        Some(kernel)
+        Ok(kernel)
     }
 
     /// For each cell in use, the first position that it holds and how many. Position `i` follows instruction `i`.
@@ -107,6 +122,49 @@ fn register_growth(schedule: &Times) -> Vec<i32> {
         }
     }
     growth
+}
+
+/// How many registers too many are live at the worst place, and the nodes that define the temporaries there.
+fn most_crowded(
+    graph: &Graph,
+    info: &TargetInfo,
+    arcs: &[Option<(usize, usize)>],
+    reserved: RegUnits,
+) -> (i32, Vec<u16>) {
+    let (cells, circle) = (&graph.cells, graph.len());
+    let of_bank = |bank| {
+        let in_use = cells.cells.iter().zip(arcs).filter_map(|(cell, arc)| Some((cell, (*arc)?)));
+        in_use.filter(move |(cell, _)| info.class(cell.class).bank == bank)
+    };
+    let mut banks = SmallVec::<[_; 4]>::new();
+    let mut worst: Option<((bool, i32), i32, RegBank, usize)> = None;
+    for class in cells.cells.iter().map(|cell| info.class(cell.class)) {
+        if banks.contains(&class.bank) {
+            continue;
+        }
+        banks.push(class.bank);
+        let (mut changes, mut units) = (vec![0; 2 * circle + 1], 0);
+        for (cell, (start, length)) in of_bank(class.bank) {
+            (changes[start], units) = (changes[start] + 1, units | cell.allowed);
+            changes[start + length] -= 1;
+        }
+        (1..changes.len()).for_each(|at| changes[at] += changes[at - 1]);
+        let (live, at) = (0..circle).map(|at| (changes[at] + changes[at + circle], at)).max().unwrap_or_default();
+        let excess = live - (units & !reserved).count_ones() as i32;
+        // A small bank that is merely full is seldom why colouring fails.
+        let rank = (excess > 0, if excess > 0 { excess } else { live });
+        if worst.is_none_or(|(worst, ..)| rank > worst) {
+            worst = Some((rank, excess, class.bank, at));
+        }
+    }
+    let Some((_, excess, bank, at)) = worst else { return (0, Vec::new()) };
+    let crowd = of_bank(bank)
+        .filter(|&(cell, (start, length))| cell.kind == Kind::Temporary && (at + circle - start) % circle < length);
+    let mut defs: Vec<u16> =
+        crowd.flat_map(|(cell, _)| &cell.values).filter_map(|&value| Some(cells.value(value).def?.node)).collect();
+    defs.sort_unstable();
+    defs.dedup();
+    (excess, defs)
 }
 
 fn colour(

@@ -12,6 +12,8 @@ const RARE_SIZE_WEIGHT: f64 = 0.2;
 const MAX_GUARDS: u32 = 2;
 /// The packets that choosing between the pipeline and the rolled loop takes.
 const DISPATCH_CYCLES: f64 = 4.0;
+/// Such a register is saved and restored, and may push a value of an outer loop to the stack.
+const CYCLES_PER_SAVED_REGISTER: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -24,6 +26,8 @@ pub struct Shape {
     pub least_trips: u32,
     /// The loop stays as it is, too, for shorter counts and for the trips that unrolling leaves over.
     pub has_rolled_copy: bool,
+    /// How many registers it takes that the function must save.
+    pub saved: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +35,7 @@ pub struct CostModel {
     pub facts: LoopFacts,
     pub constant_trips: Option<u32>,
     pub predicates: RegUnits,
+    pub callee_saved: RegUnits,
 }
 
 impl CostModel {
@@ -57,7 +62,15 @@ impl CostModel {
         let has_rolled_copy = self.leaves_rest(unroll) || known + guards < stages;
         let guards = if has_rolled_copy { guards.min(1) } else { guards };
         let least_trips = stages.saturating_sub(guards).max(known).clamp(1, stages);
-        Shape { unroll, interval, length, stages, least_trips, has_rolled_copy }
+        Shape {
+            unroll,
+            interval,
+            length,
+            stages,
+            least_trips,
+            has_rolled_copy,
+            saved: (used & self.callee_saved).count_ones(),
+        }
     }
 
     pub fn cost(&self, shape: &Shape) -> f64 {
@@ -68,6 +81,7 @@ impl CostModel {
         let rest = self.constant_trips.map_or((unroll - 1.0) / 2.0, |trips| f64::from(trips % shape.unroll));
         let passes = (f64::from(trips) - rest) / unroll;
         let mut cycles = (passes - 1.0) * f64::from(shape.interval) + f64::from(shape.length);
+        cycles += f64::from(shape.saved) * CYCLES_PER_SAVED_REGISTER;
         let mut copies = f64::from(shape.stages) * unroll - 1.0;
         if shape.has_rolled_copy {
             cycles += DISPATCH_CYCLES + rest * f64::from(shape.length) / unroll.sqrt();

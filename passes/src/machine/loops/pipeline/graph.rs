@@ -108,6 +108,26 @@ impl Graph {
         Some(Self { body, cells, pointers, incoming, outgoing })
     }
 
+    /// The same graph with no bound on the lifetimes of temporaries.
+    pub fn with_unbounded_lifetimes(&self) -> Self {
+        let is_kept = |edge: &&Edge| match edge.reason {
+            Reason::Reuse { value, .. } => {
+                edge.distance == 0 || self.cells.cells[self.cells.cell_of(value)].kind != Kind::Temporary
+            }
+            Reason::Overwrite => edge.distance == 0,
+            _ => true,
+        };
+        let edges: Vec<Edge> = self.incoming.edges.iter().filter(is_kept).copied().collect();
+        let incoming = Adjacency::new(&edges, self.len(), |edge| edge.to);
+        let outgoing = Adjacency::new(&edges, self.len(), |edge| edge.from);
+        Self { body: self.body.clone(), cells: self.cells.clone(), pointers: self.pointers.clone(), incoming, outgoing }
+    }
+
+    /// Whether a node is a move that only lets a value live longer.
+    pub fn is_relay(&self, node: usize) -> bool {
+        self.body.steps[self.cells.nodes[node].step].copy_of.is_some()
+    }
+
     pub fn len(&self) -> usize {
         self.cells.nodes.len()
     }

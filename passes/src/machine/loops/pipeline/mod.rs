@@ -16,9 +16,11 @@ mod packet;
 mod place;
 mod pointers;
 mod region;
+mod repair;
 mod report;
 mod search;
 
+use crate::machine::effects::callee_saved;
 use body::Body;
 use cost::CostModel;
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -138,9 +140,9 @@ fn schedule(
     if constant_trips.or(data.facts.max_trips).is_some_and(|most| most < 2) {
         return Err(Refusal::new("it runs only once"));
     }
-    let model = CostModel { facts: data.facts, constant_trips, predicates };
+    let model = CostModel { facts: data.facts, constant_trips, predicates, callee_saved: callee_saved(context) };
     let most_unroll = if data.facts.unroll == Request::Never { 1 } else { u32::MAX };
-    Search { function, target, model, reserved, best: None, lacked_registers: false }.run(
+    Search { function, target, model, reserved, best: None, lacked_registers: false, moves_left: 0 }.run(
         most_unroll,
         |unroll, resumes| {
             let nexts = data.phis.iter().filter(|_| resumes).map(|phi| phi.args[latch]);

@@ -37,13 +37,15 @@ fn dependence_order(graph: &Graph, wishes: &[u16]) -> Vec<u16> {
 
 pub fn turns(graph: &Graph, wishes: &[u16], is_anchor: impl Fn(usize) -> bool) -> Vec<Turn> {
     let order = dependence_order(graph, wishes);
+    let feeds = |node: usize| graph.outgoing(node).iter().any(|edge| is_local_data(&edge));
     let mut waits = vec![false; graph.len()];
     for node in order.iter().map(|&node| usize::from(node)) {
-        let feeds = graph.outgoing(node).iter().filter(is_local_data).count() > 0;
         let follows_anchor =
             graph.incoming(node).iter().filter(is_local_data).any(|edge| !waits[usize::from(edge.from)]);
-        waits[node] = feeds && !follows_anchor && !is_anchor(node);
+        waits[node] = feeds(node) && !follows_anchor && !is_anchor(node);
     }
+    // A move that lengthens a lifetime does so most when it comes late.
+    waits.iter_mut().enumerate().for_each(|(node, waits)| *waits |= graph.is_relay(node) && feeds(node));
     let is_feeder = waits.clone();
     let mut turns = Vec::with_capacity(graph.len());
     let mut pending = Vec::new();

@@ -51,10 +51,6 @@ pub struct Placer<'a> {
     rows: Vec<Row>,
     extent: Extent,
     retreats_left: u32,
-    /// The furthest turn that found no place.
-    stuck_at: usize,
-    /// How many places have been tried, over all runs.
-    pub effort: u32,
 }
 
 impl<'a> Placer<'a> {
@@ -77,14 +73,12 @@ impl<'a> Placer<'a> {
             rows: Vec::new(),
             extent: Extent { first: FAR, last: -FAR, slack: [0; MAX_RESOURCES] },
             retreats_left: 0,
-            stuck_at: 0,
-            effort: 0,
         }
     }
 
-    /// Times from 0 up and below `span`, or the node that found no place.
-    pub fn run(&mut self, turns: &[Turn], span: i32, retreats: u32) -> Result<Vec<i32>, u16> {
-        (self.span, self.retreats_left, self.stuck_at) = (span, retreats, 0);
+    /// Times from 0 up and below `span`.
+    pub fn run(&mut self, turns: &[Turn], span: i32, retreats: u32) -> Option<Vec<i32>> {
+        (self.span, self.retreats_left) = (span, retreats);
         for (table, value) in self.limits.iter_mut().map(|limits| (limits, -FAR)).chain([(&mut self.times, UNPLACED)]) {
             table.clear();
             table.resize(self.graph.len(), value);
@@ -97,10 +91,10 @@ impl<'a> Placer<'a> {
             self.extent.slack[index] = i32::from(kind.capacity) * self.interval - self.resources.totals[index];
         }
         if !self.place_from(turns, 0) {
-            return Err(turns[self.stuck_at].node);
+            return None;
         }
         let first = self.times.iter().copied().min().unwrap_or(0);
-        Ok(self.times.iter().map(|time| time - first).collect())
+        Some(self.times.iter().map(|time| time - first).collect())
     }
 
     /// Its depth is bounded by the most instructions that a body may have.
@@ -138,7 +132,6 @@ impl<'a> Placer<'a> {
                 }
             }
         }
-        self.stuck_at = self.stuck_at.max(turn);
         false
     }
 
@@ -166,7 +159,6 @@ impl<'a> Placer<'a> {
                 return None;
             }
         }
-        self.effort += 1;
         self.times[index] = time;
         let mut members = row.members.clone();
         members.push(node);

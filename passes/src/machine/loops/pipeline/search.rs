@@ -1,22 +1,25 @@
 //! Looks for the cheapest pipeline of one loop: its unroll factor, interval and stages.
 
 use super::body::{Body, MAX_INSTS};
-use super::bounds::{Recurrence, Relief, Resources, relieve};
+use super::bounds::{Recurrence, Relief, Resources, relay_long_lifetimes, relieve};
 use super::colour::Kernel;
 use super::cost::{CostModel, Shape};
 use super::graph::{Graph, MAX_STAGES};
 use super::order::{results_first, turns};
+use super::packet::Times;
 use super::place::Placer;
+use super::repair::Repair;
+use hexweave_mir::loop_facts::LoopRole;
 use hexweave_mir::machine::loops::Refusal;
-use hexweave_mir::machine::{InstrFlags, MachineFunction, RegUnits};
+use hexweave_mir::machine::{MachineFunction, RegUnits};
 use hexweave_mir::target::Target;
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 
 /// How many orders are tried for one interval and number of stages.
-const ATTEMPTS: usize = 12;
-/// How many places may be tried for one unroll factor: this many for each node, and a few more.
-const EFFORT_PER_NODE: u32 = 160;
-const BASE_EFFORT: u32 = 1500;
+const ORDERS: usize = 6;
+/// The budget of one repair. A rolled body gets two, and an unrolled one gets one.
+const REPAIR_MOVES_PER_NODE: u32 = 12;
 /// Bodies up to this size are searched with backtracking.
 const SMALL_BODY: usize = 32;
 /// Only bodies that stay this small are unrolled.
@@ -40,6 +43,7 @@ pub struct Search<'a> {
     pub reserved: RegUnits,
     pub best: Option<Pipeline>,
     pub lacked_registers: bool,
+    pub moves_left: u32,
 }
 
 impl Search<'_> {
@@ -84,24 +88,23 @@ impl Search<'_> {
         let (resources, recurrence) = (Resources::new(&graph, target), Recurrence::new(&graph));
         let bounds = Bounds { resources: &resources, recurrence_bound: recurrence.bound };
         let least = resources.bound.max(recurrence.bound);
-        let mut effort_left = BASE_EFFORT + EFFORT_PER_NODE * graph.len() as u32;
+        // Without moves left, only the quick placement is tried.
+        let share = if graph.body.unroll == 1 { 2 } else { 1 } * u32::from(self.model.facts.role == LoopRole::Main);
+        self.moves_left = share * REPAIR_MOVES_PER_NODE * graph.len() as u32;
+        let last = if graph.body.unroll == 1 { 2 * least + 8 } else { least + 1 };
         let mut interval = least;
-        while effort_left > 0
-            && interval <= 2 * least + 8
-            && self.would_improve(&self.model.shape(graph.body.unroll, interval, interval, 0))
-        {
-            let spent = match relieve(&graph, Some(interval), function, target) {
-                Relief::Needless => self.try_interval(&graph, &resources, &recurrence, interval, bounds),
-                Relief::Moved(moved) => self.try_interval(
-                    &moved,
-                    &Resources::new(&moved, target),
-                    &Recurrence::new(&moved),
-                    interval,
+        while interval <= last && self.would_improve(&self.model.shape(graph.body.unroll, interval, interval, 0)) {
+            match relieve(&graph, Some(interval), function, target) {
+                Relief::Needless => self.try_interval(
+                    &Problem { graph: &graph, resources: &resources, recurrence: &recurrence, interval },
                     bounds,
                 ),
-                Relief::Failed => 0,
-            };
-            effort_left = effort_left.saturating_sub(spent);
+                Relief::Moved(graph) => {
+                    let (resources, recurrence) = (&Resources::new(&graph, target), &Recurrence::new(&graph));
+                    self.try_interval(&Problem { graph: &graph, resources, recurrence, interval }, bounds);
+                }
+                Relief::Failed => {}
+            }
             interval += 1 + (interval - least) / 3 + least / 48;
         }
         let is_own = |&node: &usize| graph.body.steps[graph.cells.nodes[node].step].is_from_source;
@@ -114,88 +117,138 @@ impl Search<'_> {
         ))
     }
 
-    /// Returns the effort spent.
-    fn try_interval(
-        &mut self,
-        graph: &Graph,
-        resources: &Resources,
-        recurrence: &Recurrence,
-        interval: i32,
-        bounds: Bounds,
-    ) -> u32 {
-        if resources.bound.max(recurrence.bound) > interval {
-            return 0;
+    /// Tries the quick placement at each number of stages that would pay, then more moves, then repair.
+    fn try_interval(&mut self, problem: &Problem, bounds: Bounds) {
+        let &Problem { graph, resources, interval, .. } = problem;
+        if !problem.is_feasible() {
+            return;
         }
         let mut placer = Placer::new(graph, self.target, resources, interval);
         let path = placer.depths.iter().max().map_or(1, |depth| depth + 1);
-        let fewest = (path - 1) / interval + 1;
-        for stages in fewest..=(fewest + 2).min(MAX_STAGES) {
-            let length = path.max((stages - 1) * interval + 1);
-            if !self.would_improve(&self.model.shape(graph.body.unroll, interval, length, 0)) {
-                break;
+        // One stage leaves the slots at either end of the longest path empty, so it needs room to spare.
+        let has_room = interval > resources.bound + resources.bound / 8 || graph.len() <= SMALL_BODY / 2;
+        let fewest = ((path - 1) / interval + 1).max(if has_room { 1 } else { 2 });
+        let pays = |&stages: &i32| {
+            self.would_improve(&self.model.shape(graph.body.unroll, interval, path.max((stages - 1) * interval + 1), 0))
+        };
+        let choices: SmallVec<[i32; 3]> = (fewest..=(fewest + 2).min(MAX_STAGES)).take_while(pays).collect();
+        // The slow ways get the first number of stages that leaves some room.
+        let roomy = choices.iter().position(|&stages| stages * interval >= path + interval / 2 + 2).unwrap_or(1);
+        for (index, &stages) in choices.iter().enumerate() {
+            if let Some(kernel) = self.place(problem, &mut placer, stages) {
+                return self.offer(graph, kernel, bounds);
             }
-            // A single stage at the bound is rare: it leaves no room for the latencies at either end.
-            let attempts = if stages == 1 && graph.len() > SMALL_BODY { 2 } else { ATTEMPTS };
-            let Some(kernel) = self.schedule(graph, resources, recurrence, &mut placer, (interval, stages), attempts)
-            else {
-                continue;
-            };
-            let shape = self.model.shape(graph.body.unroll, interval, kernel.length(), kernel.used);
-            if self.would_improve(&shape) {
-                let (resource_bound, binding_resource) = (bounds.resources.bound, bounds.resources.binding);
-                let (cost, recurrence_bound) = (self.model.cost(&shape), bounds.recurrence_bound);
-                self.best = Some(Pipeline {
-                    graph: graph.clone(),
-                    kernel,
-                    shape,
-                    resource_bound,
-                    binding_resource,
-                    recurrence_bound,
-                    cost,
-                });
-            }
-            break;
-        }
-        placer.effort
-    }
-
-    fn schedule(
-        &mut self,
-        graph: &Graph,
-        resources: &Resources,
-        recurrence: &Recurrence,
-        placer: &mut Placer,
-        (interval, stages): (i32, i32),
-        attempts: usize,
-    ) -> Option<Kernel> {
-        let source: Vec<u16> = (0..graph.len() as u16).collect();
-        let mut by_height = source.clone();
-        by_height.sort_by_key(|&node| Reverse(placer.heights[usize::from(node)]));
-        let mut wishes = [source, results_first(graph), by_height];
-        let scarcest = resources.tightest(self.target, 1);
-        let is_load = |node: usize| self.target.info().instr(graph.inst(node).opcode).flags.contains(InstrFlags::LOAD);
-        let retreats = if graph.len() <= SMALL_BODY { 40 } else { 8 };
-        for attempt in 0..attempts {
-            let is_anchor = |node: usize| match attempt % 4 {
-                0 if recurrence.bound > resources.bound => recurrence.nodes.contains(&(node as u16)),
-                0 | 1 => resources.demands[node][scarcest] > 0 && (attempt == 0 || !is_load(node)),
-                2 => true,
-                _ => false,
-            };
-            let wishes = &mut wishes[attempt % 3];
-            match placer.run(&turns(graph, wishes, is_anchor), stages * interval, retreats) {
-                Ok(times) => match Kernel::new(graph, self.target, interval, times, self.reserved) {
-                    Some(kernel) => return Some(kernel),
-                    None => self.lacked_registers = true,
-                },
-                // The node that found no place is served sooner next time.
-                Err(stuck) => {
-                    let position = wishes.iter().position(|&node| node == stuck).unwrap_or(0);
-                    wishes[position / 2..=position].rotate_right(1);
+            if index == roomy.min(choices.len() - 1) && stages > 1 {
+                if let Some(kernel) = self.repair(problem, &placer, stages) {
+                    return self.offer(graph, kernel, bounds);
+                }
+                if let Some((graph, kernel)) = self.place_with_relays(problem, stages) {
+                    return self.offer(&graph, kernel, bounds);
                 }
             }
         }
-        None
+    }
+
+    fn offer(&mut self, graph: &Graph, kernel: Kernel, bounds: Bounds) {
+        let shape = self.model.shape(graph.body.unroll, kernel.interval, kernel.length(), kernel.used);
+        if self.would_improve(&shape) {
+            let (resource_bound, binding_resource) = (bounds.resources.bound, bounds.resources.binding);
+            let (cost, recurrence_bound) = (self.model.cost(&shape), bounds.recurrence_bound);
+            self.best = Some(Pipeline {
+                graph: graph.clone(),
+                kernel,
+                shape,
+                resource_bound,
+                binding_resource,
+                recurrence_bound,
+                cost,
+            });
+        }
+    }
+
+    /// Places each node once, in a few different orders, and keeps the one that is lightest on registers.
+    fn place(&mut self, problem: &Problem, placer: &mut Placer, stages: i32) -> Option<Kernel> {
+        let mut best: Option<Kernel> = None;
+        for order in 0..ORDERS {
+            let Some(times) = problem.times(self.target, placer, order, stages) else { continue };
+            let kernel = Kernel::new(problem.graph, self.target, problem.interval, times, self.reserved);
+            self.lacked_registers |= kernel.is_err();
+            let saved = |kernel: &Kernel| (kernel.used & self.model.callee_saved).count_ones();
+            best = best.into_iter().chain(kernel).min_by_key(|kernel| (kernel.stages(), saved(kernel)));
+            if best.as_ref().is_some_and(|best| saved(best) == 0) {
+                break;
+            }
+        }
+        best
+    }
+
+    /// Waiting for slots stretches lifetimes beyond what latencies need. This finds where, and adds moves there.
+    fn place_with_relays(&mut self, problem: &Problem, stages: i32) -> Option<(Graph, Kernel)> {
+        let (target, interval) = (self.target, problem.interval);
+        if self.lacked_registers || self.model.facts.role != LoopRole::Main {
+            return None;
+        }
+        let free = Problem { graph: &problem.graph.with_unbounded_lifetimes(), ..*problem };
+        let mut free_placer = Placer::new(free.graph, target, free.resources, interval);
+        (0..ORDERS / 2).find_map(|order| {
+            let times = free.times(target, &mut free_placer, order, stages)?;
+            let graph =
+                relay_long_lifetimes(Times { graph: problem.graph, times: &times, interval }, self.function, target)?;
+            let (resources, recurrence) = (&Resources::new(&graph, target), &Recurrence::new(&graph));
+            let relayed =
+                Some(Problem { graph: &graph, resources, recurrence, interval }).filter(Problem::is_feasible)?;
+            let kernel = self.place(&relayed, &mut Placer::new(&graph, target, resources, interval), stages)?;
+            Some((graph, kernel))
+        })
+    }
+
+    fn repair(&mut self, problem: &Problem, placer: &Placer, stages: i32) -> Option<Kernel> {
+        let &Problem { graph, resources, interval, .. } = problem;
+        if self.moves_left == 0 {
+            return None;
+        }
+        let paths = placer.depths.iter().zip(&placer.heights);
+        let windows = paths.map(|(&depth, height)| (depth, (stages * interval - 1 - height).max(depth))).collect();
+        let mut repair = Repair::new(graph, self.target, resources, interval, windows);
+        let (source, scarcest): (Vec<u16>, _) = ((0..graph.len() as u16).collect(), resources.tightest(self.target, 1));
+        let allowed = self.moves_left.min(REPAIR_MOVES_PER_NODE * graph.len() as u32);
+        let mut moves = allowed;
+        let kernel =
+            repair.run(&turns(graph, &source, |node| resources.demands[node][scarcest] > 0), self.reserved, &mut moves);
+        self.moves_left -= allowed - moves;
+        self.lacked_registers |= repair.lacked_registers;
+        kernel
+    }
+}
+
+struct Problem<'a> {
+    graph: &'a Graph,
+    resources: &'a Resources,
+    recurrence: &'a Recurrence,
+    interval: i32,
+}
+
+impl Problem<'_> {
+    fn is_feasible(&self) -> bool {
+        self.resources.bound.max(self.recurrence.bound) <= self.interval
+    }
+
+    /// A placement in one of the [`ORDERS`].
+    fn times(&self, target: &dyn Target, placer: &mut Placer, order: usize, stages: i32) -> Option<Vec<i32>> {
+        let &Problem { graph, resources, recurrence, interval } = self;
+        let mut wishes: Vec<u16> = (0..graph.len() as u16).collect();
+        match order {
+            1 => wishes.sort_by_key(|&node| Reverse(placer.heights[usize::from(node)])),
+            2..=4 => wishes = results_first(graph),
+            _ => {}
+        }
+        let scarcest = resources.tightest(target, 1);
+        let is_anchor = |node: usize| match order {
+            0 if recurrence.bound > resources.bound => recurrence.nodes.contains(&(node as u16)),
+            0 | 2 => resources.demands[node][scarcest] > 0,
+            _ => order == 1 || order == 4,
+        };
+        placer.run(&turns(graph, &wishes, is_anchor), stages * interval, if graph.len() <= SMALL_BODY { 24 } else { 6 })
     }
 }
 
