@@ -16,6 +16,8 @@ use std::ops::{Add, Mul, Neg, Sub};
 pub struct Arena<'a> {
     bump: Bump,
     table: RefCell<FxHashMap<(u32, Kind<'a>), Expr<'a>>>,
+    /// The answers of [`Expr::split`], which every pass asks for many times.
+    splits: RefCell<FxHashMap<(u32, Block), Option<Split<'a>>>>,
 }
 
 struct Node<'a> {
@@ -23,6 +25,8 @@ struct Node<'a> {
     id: u32,
     bits: u32,
     size: u32,
+    /// A bit for each trip number in it, by its header's number modulo 64.
+    trips: u64,
     kind: Kind<'a>,
 }
 
@@ -57,6 +61,8 @@ pub enum Kind<'a> {
     /// `UDiv`, `URem`, `SMin`, `SMax`, `UMin` or `UMax`. A divisor is never 0.
     Binary(BinaryOp, Expr<'a>, Expr<'a>),
 }
+
+type Split<'a> = (Expr<'a>, Expr<'a>);
 
 pub type Terms<'a> = SmallVec<[Term<'a>; 8]>;
 
@@ -117,14 +123,19 @@ impl<'a> Arena<'a> {
         let mut table = self.table.borrow_mut();
         let id = table.len() as u32;
         *table.entry((bits, kind)).or_insert_with(|| {
-            let mut size = 1u32;
+            let (mut size, mut trips) = (1u32, if let Kind::Trip(header) = kind { trip_bit(header) } else { 0 });
             kind.any_operand(&mut |operand| {
                 size = size.saturating_add(operand.size());
+                trips |= operand.0.trips;
                 false
             });
-            Expr(self.bump.alloc(Node { arena: self, id, bits, size, kind }))
+            Expr(self.bump.alloc(Node { arena: self, id, bits, size, trips, kind }))
         })
     }
+}
+
+fn trip_bit(header: Block) -> u64 {
+    1 << (header.as_u32() % 64)
 }
 
 impl<'a> Kind<'a> {
@@ -205,6 +216,20 @@ impl<'a> Expr<'a> {
         same.then(|| sign_extend(self.offset().wrapping_sub(other.offset()), self.bits()))
     }
 
+    /// `self + other * factor`
+    pub fn plus_multiple(self, other: Self, factor: i64) -> Self {
+        debug_assert_eq!(self.bits(), other.bits());
+        let offset = other.offset().wrapping_mul(factor);
+        if other.as_constant().is_some() {
+            return self + offset;
+        }
+        let mut terms: Terms = self.terms().collect();
+        for term in other.terms() {
+            terms.push(Term { coefficient: term.coefficient.wrapping_mul(factor), ..term });
+        }
+        self.arena().sum(self.offset().wrapping_add(offset), terms, self.bits())
+    }
+
     /// The pointer that an address is based on.
     pub fn base(self) -> Option<Value> {
         self.terms().find_map(|term| match term.product.kind() {
@@ -215,6 +240,9 @@ impl<'a> Expr<'a> {
 
     /// The same number, based on no pointer. Use it on addresses before adding their difference to a third.
     pub fn as_integer(self) -> Self {
+        if !self.any(&mut |part| matches!(part.kind(), Kind::Pointer(_))) {
+            return self;
+        }
         self.replace(&mut |atom| match atom.kind() {
             Kind::Pointer(value) => Some(self.arena().intern(atom.bits(), Kind::Value(value))),
             _ => None,
@@ -227,7 +255,8 @@ impl<'a> Expr<'a> {
     }
 
     pub fn has_trip_of(self, header: Block) -> bool {
-        self.any(&mut |part| part.kind() == Kind::Trip(header))
+        self.0.trips & trip_bit(header) != 0
+            && self.any(&mut |part| matches!(part.kind(), Kind::Trip(own) if own == header))
     }
 
     /// Rebuilds the expression with some of its atoms replaced.
@@ -254,8 +283,16 @@ impl<'a> Expr<'a> {
     /// Splits into `start + step * Trip(header)`, where neither names that trip. They may still hold values that
     /// change in the loop; [`Scev::recurrence`](super::Scev::recurrence) rules that out.
     pub fn split(self, header: Block) -> Option<(Self, Self)> {
-        let mut step = self.constant(0);
-        for term in self.terms().filter(|term| term.product.has_trip_of(header)) {
+        *self.arena().splits.borrow_mut().entry((self.id(), header)).or_insert_with(|| self.split_anew(header))
+    }
+
+    fn split_anew(self, header: Block) -> Option<(Self, Self)> {
+        let (mut start, mut step) = (Terms::new(), self.constant(0));
+        for term in self.terms() {
+            if !term.product.has_trip_of(header) {
+                start.push(term);
+                continue;
+            }
             let mut atoms: SmallVec<[Self; 4]> = term.product.factors().collect();
             atoms.remove(atoms.iter().position(|atom| atom.kind() == Kind::Trip(header))?);
             if atoms.iter().any(|atom| atom.has_trip_of(header)) {
@@ -263,7 +300,7 @@ impl<'a> Expr<'a> {
             }
             step = step + self.arena().product(atoms, self.bits()) * term.coefficient;
         }
-        Some((self.filter_terms(|term| !term.product.has_trip_of(header)) + self.offset(), step))
+        Some((self.arena().sum(self.offset(), start, self.bits()), step))
     }
 
     /// Truncates or extends. [`Scev::extend`](super::Scev::extend) also moves an extension into a sum.
@@ -328,9 +365,7 @@ impl<'a> Add for Expr<'a> {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        debug_assert_eq!(self.bits(), other.bits());
-        let terms = self.terms().chain(other.terms()).collect();
-        self.arena().sum(self.offset().wrapping_add(other.offset()), terms, self.bits())
+        self.plus_multiple(other, 1)
     }
 }
 
@@ -341,7 +376,13 @@ impl<'a> Add<i64> for Expr<'a> {
         if number == 0 {
             return self;
         }
-        self.arena().sum(self.offset().wrapping_add(number), self.terms().collect(), self.bits())
+        let offset = sign_extend(self.offset().wrapping_add(number), self.bits());
+        match self.kind() {
+            Kind::Sum(_, terms) if offset != 0 || terms.len() != 1 => {
+                self.arena().intern(self.bits(), Kind::Sum(offset, terms))
+            }
+            _ => self.arena().sum(offset, self.terms().collect(), self.bits()),
+        }
     }
 }
 
@@ -349,7 +390,7 @@ impl<'a> Sub for Expr<'a> {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        self + -other
+        self.plus_multiple(other, -1)
     }
 }
 

@@ -236,7 +236,7 @@ impl<'a, 'f> Scev<'a, 'f> {
             Op::Phi if self.nesting < NESTING_LIMIT => self.build_phi(value),
             _ if self.operands(value).is_empty() => None,
             Op::PtrAdd(scale) => {
-                Some(self.operand(value, 0) + self.operand(value, 1).resize(bits, true) * i64::from(scale))
+                Some(self.operand(value, 0).plus_multiple(self.operand(value, 1).resize(bits, true), scale.into()))
             }
             Op::Cast(CastOp::PtrToInt | CastOp::Trunc) => Some(self.operand(value, 0).as_integer().resize(bits, false)),
             Op::Cast(op) => {
