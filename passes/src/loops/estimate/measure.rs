@@ -247,10 +247,10 @@ impl Measure<'_, '_, '_> {
             let gap = addresses.and_then(|(written, read)| written.distance_from(*read)).filter(|gap| gap.abs() < NEAR);
             let behind = addresses
                 .and_then(|(written, read)| steps_between(*read, *written, self.scev.recurrence(*read, id)?.step));
-            // Two rows of one array seldom meet, and a check will show it.
-            let is_one_array = addresses.is_some_and(|(written, read)| written.base() == read.base());
-            is_stable &= gap.is_some();
-            if !is_one_array || behind == Some(1) {
+            // Two arrays, or two rows of one, seldom meet, and a check will show it.
+            let is_one_array = addresses.is_none_or(|(written, read)| written.base() == read.base());
+            is_stable &= gap.is_some() || !is_one_array;
+            if addresses.is_none() || behind == Some(1) {
                 feeder = Some(write);
             }
         }
