@@ -8,6 +8,8 @@ use hexweave_mir::machine::{
     MachineFunction, MachineInst, MemoryRef, Opcode, Operand, OperandDesc, OperandKind, Part, PhysReg, Reg, RegBank,
     RegClass, RegUnits, Slot,
 };
+use hexweave_mir::target::loops::LoopHooks;
+use std::ops::Range;
 use hexweave_mir::target::registers::{RegisterHooks, Transfer};
 
 /// r16-r27
@@ -189,6 +191,15 @@ impl RegisterHooks for Hexagon {
 
     fn guard(&self, inst: &MachineInst) -> Option<usize> {
         isa::try_row(inst.opcode)?.guard.map(usize::from)
+    }
+
+    fn footprint(&self, inst: &MachineInst) -> Option<(PhysReg, Range<i64>)> {
+        let (address, bytes) = (self.offset_address(inst)?, i64::from(isa::row(inst.opcode).bytes));
+        let start = i64::from(inst.operands[address.offset].imm()?) * i64::from(address.scale);
+        // An aligned vector access ignores the low bits of its base.
+        let is_scalar = !isa::row(inst.opcode).is_hvx();
+        let (below, above) = if is_scalar { (0, bytes) } else { (bytes - 1, bytes) };
+        Some((inst.operands[address.base].reg()?.phys()?, start - below..start + above))
     }
 
     fn predict_taken(&self, jump: &mut MachineInst) {

@@ -2,6 +2,7 @@
 
 use crate::cfg::Block;
 use crate::machine::{MachineFunction, MachineInst, PhysReg, Reg, RegBank, RegClass, RegUnits, Slot};
+use std::ops::Range;
 
 /// Which way a value moves between a register and its stand-in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,9 @@ pub trait RegisterHooks {
 
     /// The index of the predicate operand that an instruction runs under.
     fn guard(&self, inst: &MachineInst) -> Option<usize>;
+
+    /// The base register of an access, and the bytes that it touches from there, if those are constant.
+    fn footprint(&self, inst: &MachineInst) -> Option<(PhysReg, Range<i64>)>;
 
     /// Marks a conditional jump as mostly taken.
     fn predict_taken(&self, jump: &mut MachineInst);

@@ -16,12 +16,15 @@ const IDLE_WINDOWS: [Position; 3] = [16, 6, 2];
 /// A web that spans no more instructions than this gains nothing from being spilled or recomputed.
 const TINY: Position = 6;
 
+/// The rank of single registers that live within one block, in either order.
+const LOCAL_SINGLES: u8 = 4;
+
 /// The order in which webs choose.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     /// Webs that cross blocks first, with registers spread out.
     Roomy,
-    /// All pairs first, with registers packed.
+    /// All pairs first, with registers packed until only short singles are left.
     Tight,
 }
 
@@ -43,6 +46,8 @@ struct Web {
     allowed: RegUnits,
     is_constant: bool,
     is_pinned: bool,
+/// It comes after every web that is hard to place.
+is_late: bool,
 }
 
 /// One end of a move, seen from the lane at its other end.
@@ -62,11 +67,12 @@ struct Chooser<'a> {
     /// Units whose use costs no further save.
     cheap: RegUnits,
     reserved: RegUnits,
-    spread: bool,
+    /// Unless code is to be small, the order that limits which webs seek an idle register.
+spread: Option<Order>,
 }
 
 impl Colouring {
-    pub fn new(ranges: &Ranges, context: &Context, reserved: RegUnits, order: Order) -> Self {
+    pub fn new(ranges: &Ranges, webs: Webs, context: &Context, reserved: RegUnits, order: Order) -> Self {
         let info = context.target.info();
         let mut occupancy = Occupancy::new(ranges.length);
         let mut cheap = context.target.caller_saved();
@@ -84,12 +90,12 @@ impl Colouring {
         }
         partners.sort_by_key(|partner| partner.lane);
         let result = Self {
-            webs: Webs::new(ranges, info),
+            webs,
             colours: vec![None; ranges.nodes.len()],
             occupancy,
             failed: Vec::new(),
         };
-        let spread = order == Order::Roomy && context.options.opt_level == OptLevel::Speed;
+        let spread = (context.options.opt_level == OptLevel::Speed).then_some(order);
         let mut chooser = Chooser { ranges, info, result, partners, cheap, reserved, spread };
         chooser.colour_all(context, order);
         chooser.result
@@ -128,7 +134,7 @@ impl Chooser<'_> {
             weight: 0.0,
             allowed: !self.reserved,
             is_constant: true,
-            is_pinned: false,
+            is_pinned: false, is_late: false,
         };
         for segment in self.result.webs.segments(self.ranges, root).iter().flatten() {
             (web.start, web.end) = (web.start.min(segment.start), web.end.max(segment.end));
@@ -175,6 +181,8 @@ impl Chooser<'_> {
             }
         };
         webs.sort_by_cached_key(rank);
+let first_late = webs.partition_point(|web| rank(web).0 < LOCAL_SINGLES);
+webs[first_late..].iter_mut().for_each(|web| web.is_late = true);
 
         // Arguments and results claim their registers before anything else can stray into them.
         let is_fixed = |partner: &&Partner| matches!(partner.other, Place::Fixed(_));
@@ -258,8 +266,9 @@ impl Chooser<'_> {
         };
         // A constant that is seldom read is cheaper to recompute than a register is to save.
         let is_worth_a_save = !web.is_constant || web.weight > 4.0;
-        let first_cheap = within(self.cheap);
-        let spread = first_cheap.filter(|_| self.spread).and_then(|_| IDLE_WINDOWS.into_iter().find_map(idle));
+        let spreads = self.spread.is_some_and(|order| order == Order::Roomy || web.is_late);
+let first_cheap = within(self.cheap);
+        let spread = first_cheap.filter(|_| spreads).and_then(|_| IDLE_WINDOWS.into_iter().find_map(idle));
         spread.or(first_cheap).or(free.first().copied().filter(|_| is_worth_a_save))
     }
 

@@ -6,7 +6,7 @@
 use super::holders::{Holders, Need, Point};
 use super::pressure::Pressure;
 use super::ranges::{Ranges, STEP, UNDEFINED, width};
-use super::webs::Webs;
+use super::webs::{Webs, interfere};
 use crate::machine::clean::remove_dead_code;
 use crate::machine::effects::{end_of_body, is_constant};
 use cranelift_entity::{EntityRef, SecondaryMap};
@@ -115,6 +115,20 @@ pub fn evict(
             is_apart[meeting as usize] |= is_undefined(arg);
         }
     }
+    let mut passed = FxHashSet::default();
+    for (block, phi) in phis() {
+        let args = phi.args.iter().zip(function.cfg.preds(block));
+        passed.extend(args.filter_map(|(arg, &pred)| Some((pred, arg.virt().filter(|&arg| is_victim[arg])?))));
+    }
+    // A phi with a slot of its own can have its arguments meet there, if its old value is finished with by then.
+    let mut meets_at_home = SecondaryMap::<VirtReg, bool>::new();
+    for (block, phi) in phis().filter(|(_, phi)| is_victim[phi.dest] && is_apart[phi.dest.index()]) {
+        let lanes = |node: u32| &ranges.segments[2 * node as usize..][..2];
+        let (own, meeting) = (lanes(phi.dest.as_u32()), lanes(meeting_nodes[phi.dest]));
+        meets_at_home[phi.dest] = !is_apart[meeting_nodes[phi.dest] as usize]
+            && own.iter().zip(meeting).all(|(own, meeting)| !interfere(own, meeting))
+            && function.cfg.preds(block).iter().all(|&pred| !passed.contains(&(pred, phi.dest)));
+    }
     let mut web_slots = FxHashMap::default();
     let mut slot_of = |function: &mut MachineFunction, node: u32, class: RegClass| {
         Home::Stack(match is_apart[node as usize] {
@@ -122,9 +136,7 @@ pub fn evict(
             false => *web_slots.entry((webs.root(2 * node), class)).or_insert_with(|| new_slot(function, info, class)),
         })
     };
-    for &victim in victims {
-        let class = function.classes[victim];
-        homes[victim] = match (context.target.holder(info.class(class).bank), history.fetched_from[victim]) {
+    for &victim in victims { let class = function.classes[victim]; homes[victim] = match (context.target.holder(info.class(class).bank), history.fetched_from[victim]) {
             _ if homes[victim] != Home::Register => continue,
             (Some(holder), _) => Home::Held(function.new_reg(holder)),
             (None, Some(slot)) => Home::Stack(slot),
@@ -134,7 +146,7 @@ pub fn evict(
     let mut meetings = SecondaryMap::<VirtReg, Home>::new();
     for (node, phi) in ranges.meetings.iter().map(|&(node, phi)| (node, VirtReg::from_u32(phi))) {
         if let Home::Stack(_) = homes[phi] {
-            meetings[phi] = slot_of(function, node, function.classes[phi]);
+            meetings[phi] = if meets_at_home[phi] { homes[phi].clone() } else { slot_of(function, node, function.classes[phi]) };
         }
     }
 
@@ -257,6 +269,9 @@ impl Evictor<'_> {
         let block = point.block;
         let insts = std::mem::take(&mut self.function.blocks[block].insts);
         let mut out = Vec::with_capacity(insts.len());
+for dest in self.function.blocks[block].phis.iter().map(|phi| phi.dest) {
+    if matches!(self.homes[dest], Home::Stack(_)) && self.homes[dest] != self.meetings[dest] { self.holders.record(dest, dest, point); }
+}
         for mut inst in insts {
             point.at += STEP;
             let defs: SmallVec<[VirtReg; 2]> = inst.defs().filter_map(|def| Some(self.evicted(def)?.0)).collect();

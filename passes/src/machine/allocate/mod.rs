@@ -3,7 +3,8 @@
 //! Colouring comes first, for all banks at once. It coalesces copies, phis and the halves of pairs, and gives each
 //! web one register for its whole life. Where that leaves nothing to decide, it is the result. Otherwise:
 //!
-//! 1. A predicate or modifier without a register is held in a larger bank, and a constant is recomputed.
+//! 1. The values that are used least for their length are evicted: a constant is recomputed, a predicate or modifier
+//!    is held in a larger bank, and anything else is stored.
 //! 2. A general or vector bank that still does not fit goes to regalloc2, which splits ranges and spills. It knows
 //!    no pairs, so it takes those from the colouring.
 //!
@@ -28,14 +29,16 @@ use evict::{History, Reach};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::machine::{
-    Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, Stage, TargetInfo, VirtReg,
+    Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, RegUnits, Stage, TargetInfo, VirtReg,
 };
 use ranges::{Place, Ranges};
+use std::cmp::Ordering;
+use webs::Webs;
 
 /// After this many rounds of eviction, a whole bank is evicted at once.
 const GENTLE_ROUNDS: usize = 8;
 /// For each round of relief before regalloc2 takes over, how many registers stay free for colouring to work in.
-const SLACK: [u8; 3] = [1, 2, 3];
+const SLACK: [u8; 3] = [0, 1, 3];
 const SETTLING_ORDER: [RegBank; 5] =
     [RegBank::Predicate, RegBank::Modifier, RegBank::VectorPredicate, RegBank::Vector, RegBank::General];
 
@@ -68,68 +71,13 @@ impl FromIterator<RegBank> for Banks {
 }
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
-    let info = context.target.info();
     prepare(function);
     isolate_physical_registers(function, context);
-    let mut open: Banks = SETTLING_ORDER.into_iter().collect();
-    let (mut rounds, mut edges_are_split, mut history) = (0, false, History::default());
-    while open != Banks::default() {
-        let frequencies = Frequencies::new(function, info);
-        let ranges = Ranges::new(function, context, open, &frequencies);
-        let colouring = colour(function, context, &ranges);
-        let failed = colouring.failed_banks(&ranges, info);
-        let settled: Banks = open.iter().take_while(|&bank| !failed.contains(bank)).collect();
-        if settled != Banks::default() {
-            rewrite::permute_regions(function, info, settled, &ranges, &colouring);
-            settle(function, context, settled, |function| {
-                rewrite::apply(function, context, settled, &ranges, &colouring);
-                Ok(())
-            })?;
-            (open, rounds) = (open.without(settled), 0);
-            continue;
-        }
-
-        let bank = open.iter().next().expect("a bank is open");
-        let in_bank = |&reg: &VirtReg| info.class(function.classes[reg]).bank == bank;
-        let mut victims: Vec<VirtReg> = colouring
-            .failed
-            .iter()
-            .filter_map(|&node| virtual_register(function, &ranges, node))
-            .filter(in_bank)
-            .collect();
-        rounds += 1;
-        let is_large = context.target.holder(bank).is_none();
-        let usable = info.units_of(info.class(singles_of(info, bank)).allocatable) & !context.target.reserved(function);
-        let uncoloured = victims.clone();
-        // A constant may have been refused only because it is not worth a save.
-        let is_constant = |reg: &VirtReg| ranges.nodes[reg.index()].is_constant;
-        let forces_constants = rounds > 1 || victims.iter().all(is_constant);
-        victims.retain(|reg| forces_constants && is_constant(reg));
-        let slack = if is_large { SLACK[rounds.min(SLACK.len()) - 1] } else { 0 };
-        let pressure =
-            pressure::relieve((&ranges, &colouring.webs), info, function.classes.len(), (usable, slack), &mut victims);
-        if is_large && split::is_possible(function) {
-            if rounds > SLACK.len() && !std::mem::replace(&mut edges_are_split, true) {
-                split::split_critical_edges(function);
-                continue;
-            } else if rounds > SLACK.len() {
-                rewrite::permute_regions(function, info, Banks::of(bank), &ranges, &colouring);
-                settle(function, context, Banks::of(bank), |function| {
-                    split::allocate(function, context, singles_of(info, bank), (&ranges, &colouring), &frequencies)
-                        .map_err(|_| too_many(bank))
-                })?;
-                (open, rounds) = (open.without(Banks::of(bank)), 0);
-                continue;
-            }
-        } else if rounds > GENTLE_ROUNDS + 1 {
-            return Err(too_many(bank));
-        } else if rounds > GENTLE_ROUNDS || victims.is_empty() && uncoloured.is_empty() {
-            victims = function.classes.keys().filter(in_bank).collect();
-        } else if victims.is_empty() {
-            victims = uncoloured;
-        }
-        let reach = if rounds <= 2 { Reach::Generous } else { Reach::Immediate };
-        evict::evict(function, context, (&ranges, &colouring.webs), (&victims, pressure), (&mut history, reach));
+    let frequencies = Frequencies::new(function, context.target.info());
+    let open = SETTLING_ORDER.into_iter().collect();
+    let mut allocator = Allocator { function, context, frequencies, open, rounds: [0; 8], history: History::default(), edges_are_split: false };
+    while allocator.open != Banks::default() {
+        allocator.step()?;
     }
     start_loops_at_back_edges(function);
     for block in function.blocks.values_mut() {
@@ -137,6 +85,88 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
     }
     function.stage = Stage::Allocated;
     Ok(())
+}
+
+struct Allocator<'a> {
+    function: &'a mut MachineFunction,
+    context: &'a Context<'a>,
+    frequencies: Frequencies,
+    /// The banks that still have virtual registers.
+    open: Banks,
+    /// For each bank, how often values have been evicted from it.
+    rounds: [usize; 8],
+    history: History,
+    edges_are_split: bool,
+}
+
+impl Allocator<'_> {
+    fn usable(&self, bank: RegBank) -> RegUnits {
+        let info = self.context.target.info();
+        info.units_of(info.class(singles_of(info, bank)).allocatable) & !self.context.target.reserved(self.function)
+    }
+
+    /// Settles some banks, or brings one closer to that.
+    fn step(&mut self) -> Result<(), Diagnostic> {
+        let (context, info) = (self.context, self.context.target.info());
+        let ranges = Ranges::new(self.function, context, self.open, &self.frequencies);
+        let webs = Webs::new(&ranges, info);
+        let peaks = pressure::peaks(&ranges, &webs, info);
+        let is_overfull = |&bank: &RegBank| self.rounds[bank as usize] == 0 && peaks[bank as usize] > self.usable(bank).count_ones();
+        if let Some(bank) = self.open.iter().find(is_overfull) {
+            return self.relieve(bank, (&ranges, &webs), Vec::new());
+        }
+        let colouring = colour(self.function, context, &ranges, webs);
+        let failed = colouring.failed_banks(&ranges, info);
+        if let Some(bank) = failed.iter().next()
+            && (self.rounds[bank as usize] < SLACK.len() || context.target.holder(bank).is_some() || !split::is_possible(self.function))
+        {
+            let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(self.function, &ranges, node));
+            let uncoloured = uncoloured.filter(|&reg| info.class(self.function.classes[reg]).bank == bank).collect();
+            return self.relieve(bank, (&ranges, &colouring.webs), uncoloured);
+        }
+        if failed != Banks::default() && !std::mem::replace(&mut self.edges_are_split, true) {
+            split::split_critical_edges(self.function);
+            self.frequencies = Frequencies::new(self.function, info);
+            return Ok(());
+        }
+        let coloured: Banks = self.open.iter().take_while(|&bank| !failed.contains(bank)).collect();
+        let first = self.open.iter().next().expect("a bank is open");
+        let banks = if coloured == Banks::default() { Banks::of(first) } else { coloured };
+        self.open = self.open.without(banks);
+        rewrite::permute_regions(self.function, info, banks, &ranges, &colouring);
+        settle(self.function, context, banks, |function| {
+            if banks == coloured {
+                rewrite::apply(function, context, banks, &ranges, &colouring);
+                return Ok(());
+            }
+            split::allocate(function, context, singles_of(info, first), (&ranges, &colouring), &self.frequencies).map_err(|_| too_many(first))
+        })
+    }
+
+    /// Evicts values from a bank, in which colouring may have left some without a register.
+    fn relieve(&mut self, bank: RegBank, (ranges, webs): (&Ranges, &Webs), uncoloured: Vec<VirtReg>) -> Result<(), Diagnostic> {
+        let (context, info, round) = (self.context, self.context.target.info(), self.rounds[bank as usize]);
+        self.rounds[bank as usize] += 1;
+        // A constant may have been refused only because it is not worth a save.
+        let is_constant = |reg: &VirtReg| ranges.nodes[reg.index()].is_constant;
+        let forces_constants = round > 0 || uncoloured.iter().all(is_constant);
+        let mut victims = uncoloured.iter().copied().filter(|reg| forces_constants && is_constant(reg)).collect();
+        let is_large = context.target.holder(bank).is_none();
+        let slack = if is_large { SLACK[round.min(SLACK.len() - 1)] } else { 0 };
+        let pressure = pressure::relieve((ranges, webs), info, self.function.classes.len(), (self.usable(bank), slack), &mut victims);
+        match round.cmp(&GENTLE_ROUNDS) {
+            Ordering::Less if victims.is_empty() && (!is_large || round >= SLACK.len()) => victims = uncoloured,
+            Ordering::Less => {}
+            Ordering::Equal => {
+                let classes = self.function.classes.iter();
+                victims = classes.filter(|&(_, &class)| info.class(class).bank == bank).map(|(reg, _)| reg).collect();
+            }
+            Ordering::Greater => return Err(too_many(bank)),
+        }
+        let reach = if round + 1 < SLACK.len() { Reach::Generous } else { Reach::Immediate };
+        evict::evict(self.function, context, (ranges, webs), (&victims, pressure), (&mut self.history, reach));
+        Ok(())
+    }
 }
 
 /// Has `assign` give these banks their registers, checks the result if asked to, and makes its moves real.
@@ -175,15 +205,15 @@ fn virtual_register(function: &MachineFunction, ranges: &Ranges, node: u32) -> O
     Some(VirtReg::from_u32(ranges.meetings[index].1))
 }
 
-fn colour(function: &MachineFunction, context: &Context, ranges: &Ranges) -> Colouring {
+fn colour(function: &MachineFunction, context: &Context, ranges: &Ranges, webs: Webs) -> Colouring {
     let (info, reserved) = (context.target.info(), context.target.reserved(function));
-    let mut colouring = Colouring::new(ranges, context, reserved, Order::Roomy);
+    let mut colouring = Colouring::new(ranges, webs, context, reserved, Order::Roomy);
     let is_large = |&node: &u32| context.target.holder(info.class(ranges.nodes[node as usize].class).bank).is_none();
     let needs_spill = |colouring: &Colouring| {
         colouring.failed.iter().filter(|node| is_large(node)).any(|&node| !ranges.nodes[node as usize].is_constant)
     };
     if needs_spill(&colouring) {
-        colouring = Colouring::new(ranges, context, reserved, Order::Tight);
+        colouring = Colouring::new(ranges, Webs::new(ranges, info), context, reserved, Order::Tight);
     }
     // A move in a bank without copies is as bad as no register at all.
     for each in &ranges.moves {

@@ -110,3 +110,24 @@ pub fn relieve(
     }
     pressure
 }
+
+/// For each bank, by its number, the most registers that its webs need at once.
+pub fn peaks(ranges: &Ranges, webs: &Webs, info: &TargetInfo) -> [u32; 8] {
+    let mut changes = vec![[0i32; 8]; (ranges.length / STEP) as usize + 1];
+    for root in (0..ranges.nodes.len() as u32).filter(|&node| webs.root(2 * node) == 2 * node) {
+        let bank = info.class(ranges.nodes[root as usize].class).bank as usize;
+        // It samples the position at which each instruction writes.
+        for segment in webs.segments(ranges, root).iter().flatten() {
+            changes[((segment.start + 1) / STEP) as usize][bank] += 1;
+            changes[((segment.end + 1) / STEP) as usize][bank] -= 1;
+        }
+    }
+    let (mut live, mut peaks) = ([0; 8], [0; 8]);
+    for change in changes {
+        for bank in 0..peaks.len() {
+            live[bank] += change[bank];
+            peaks[bank] = peaks[bank].max(live[bank] as u32);
+        }
+    }
+    peaks
+}

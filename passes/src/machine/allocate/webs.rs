@@ -121,7 +121,7 @@ fn overlapping(segments: &[Segment], start: Position, end: Position) -> std::ops
     first..first + segments[first..].iter().take_while(|segment| segment.start < end).count()
 }
 
-fn interfere(a: &[Segment], b: &[Segment]) -> bool {
+pub fn interfere(a: &[Segment], b: &[Segment]) -> bool {
     let (few, many) = if a.len() < b.len() { (a, b) } else { (b, a) };
     few.iter().any(|one| many[overlapping(many, one.start, one.end)].iter().any(|other| other.value != one.value))
 }

@@ -68,6 +68,14 @@ struct Write {
 /// The predicate that an instruction runs under: its unit, its sense and the instruction that wrote it.
 type Guard = Option<(usize, bool, u32)>;
 
+/// The bytes that an access touches, counted from one value of a register.
+#[derive(Clone)]
+struct Footprint {
+    /// The register and the instruction that wrote it.
+    base: (PhysReg, u32),
+    bytes: Range<i64>,
+}
+
 struct Builder<'a> {
     graph: &'a mut Graph,
     function: &'a MachineFunction,
@@ -75,6 +83,7 @@ struct Builder<'a> {
     insts: &'a [MachineInst],
     writes: [Write; RegUnits::BITS as usize],
     guards: Vec<Guard>,
+footprints: Vec<Option<Footprint>>,
     /// The accesses since the last barrier.
     accesses: Vec<u32>,
     /// What every later access follows.
@@ -116,7 +125,7 @@ impl Graph {
             context,
             insts,
             writes: [Write { node: NONE, operand: 0, is_shared: false }; RegUnits::BITS as usize],
-            guards: Vec::with_capacity(insts.len()),
+            guards: Vec::with_capacity(insts.len()), footprints: Vec::with_capacity(insts.len()),
             accesses: Vec::new(),
             barrier: NONE,
             effects: Vec::new(),
@@ -182,6 +191,8 @@ impl Builder<'_> {
             (unit, desc.flags.contains(InstrFlags::PREDICATE_FALSE), self.writes[unit].node)
         });
         self.guards.push(guard);
+let footprint = desc.flags.intersects(ACCESSES).then(|| target.footprint(inst)).flatten();
+self.footprints.push(footprint.map(|(base, bytes)| Footprint { base: (base, self.writes[info.units(base).trailing_zeros() as usize].node), bytes }));
 
         // What a call or return passes on is read only once its packet is over, and so is its result written.
         let transfers = desc.flags.intersects(LEAVES | InstrFlags::CALL);
@@ -269,6 +280,12 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether an earlier access uses the same base as this one, and other bytes.
+    fn is_apart(&self, earlier: u32) -> bool {
+        let (Some(own), Some(other)) = (&self.footprints[self.node as usize], &self.footprints[earlier as usize]) else { return false };
+        own.base == other.base && (own.bytes.end <= other.bytes.start || other.bytes.end <= own.bytes.start)
+    }
+
     fn order_memory(&mut self, inst: &MachineInst, is_barrier: bool) {
         let flags = self.flags(self.node);
         if inst.memory == MemoryRef::Constant && !is_barrier {
@@ -295,7 +312,7 @@ impl Builder<'_> {
                     if flags.contains(InstrFlags::CALL) { 0 } else { other.contains(InstrFlags::STORE).into() },
                     Kind::Order,
                 );
-            } else if (other | flags).contains(InstrFlags::STORE) && must_follow(self.function, memory, inst.memory) {
+            } else if (other | flags).contains(InstrFlags::STORE) && !self.is_apart(earlier) && must_follow(self.function, memory, inst.memory) {
                 self.follow(earlier, latency(other), Kind::Order);
             }
         }
