@@ -55,6 +55,9 @@ impl Hexagon {
                 "hvx-qfloat" | "hvx-ieee-fp" if enabled => {
                     return Err(Diagnostic::new(format!("HVX floating point (`{name}`) is not supported")));
                 }
+                _ if enabled && name.starts_with("reserved-") => {
+                    return Err(Diagnostic::new(format!("reserving a register (`{name}`) is not supported")));
+                }
                 _ => {
                     if let Some(hvx) = name.strip_prefix("hvx").and_then(known_version) {
                         target.hvx = enabled.then_some(hvx);
@@ -91,10 +94,10 @@ fn environment(triple: &str) -> Result<Environment, Diagnostic> {
 
 impl hexweave_mir::target::Target for Hexagon {
     fn exchange_blocks(&self, builder: &mut Builder, vectors: [Value; 2], bytes: u32) -> [Value; 2] {
-crate::select::exchange_blocks(builder, vectors, bytes)
-}
+        crate::select::exchange_blocks(builder, vectors, bytes)
+    }
 
-fn vector_bytes(&self) -> Option<u32> {
+    fn vector_bytes(&self) -> Option<u32> {
         self.hvx.map(|_| crate::abi::VECTOR_BYTES)
     }
 

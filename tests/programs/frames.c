@@ -139,6 +139,36 @@ static __thread short row[5];
 APART void thread_local_storage(int n) { own += n, row[n] = own, note(row, sizeof row, 2); }
 #endif
 
+// `setjmp` and `longjmp`, under names of their own.
+__attribute__((returns_twice)) int save_place(long long *place);
+_Noreturn void go_back(long long *place);
+#define EACH_PAIR(step) step(0, "r17:16") step(8, "r19:18") step(16, "r21:20") step(24, "r23:22") \
+    step(32, "r25:24") step(40, "r27:26") step(48, "r29:28") step(56, "r31:30")
+#define SAVE(offset, pair) "memd(r0+#" #offset ") = " pair "\n"
+#define RESTORE(offset, pair) pair " = memd(r0+#" #offset ")\n"
+__asm__(".text\n.p2align 2\n.globl save_place\n.globl go_back\nsave_place:\n" EACH_PAIR(SAVE) "r0 = #0\njumpr r31\n"
+        "go_back:\n" EACH_PAIR(RESTORE) "r0 = #1\njumpr r31\n");
+
+#define TWENTY(step) step(0) step(1) step(2) step(3) step(4) step(5) step(6) step(7) step(8) step(9) \
+    step(10) step(11) step(12) step(13) step(14) step(15) step(16) step(17) step(18) step(19)
+#define EARLY(n) int early##n = three + n;
+#define LATE(n) int late##n = three * n;
+#define USE_EARLY(n) hash = hash * 5 + early##n;
+#define USE_LATE(n) hash = hash * 7 + late##n;
+
+// The early values are dead on the path that spills the late ones.
+APART void returns_twice(void) {
+    static long long place[8];
+    TWENTY(EARLY)
+    if (!save_place(place)) {
+        TWENTY(LATE)
+        note("a", 1, 1);
+        TWENTY(USE_LATE)
+        go_back(place);
+    }
+    TWENTY(USE_EARLY)
+}
+
 APART int returns_inside(void *caller) { return (char *)__builtin_return_address(0) > (char *)caller && __builtin_frame_address(0); }
 
 #define SHOW(call) call, printf("%s %x\n", #call, hash)
@@ -156,6 +186,7 @@ int main(void) {
     SHOW(hash += switches(100000));
     SHOW(hash += interpret("\1\2\2\1"));
     SHOW(atomics());
+    SHOW(returns_twice());
     SHOW(assembly(three));
     SHOW(hash += returns_inside(main));
 #ifndef __PIC__

@@ -37,7 +37,7 @@ int main(void) {
 
 struct Generator {
     rng: Rng,
-widths: &'static [u32],
+    widths: &'static [u32],
     text: String,
     count: usize,
     /// Earlier values of the function, with their widths.
@@ -58,7 +58,21 @@ impl Generator {
     fn constant(&mut self, bits: u32) -> i128 {
         let (position, small, any) = (self.rng.u32(..bits), self.rng.i128(-9..40), self.rng.i128(..));
         let mask = !(-1 << position);
-        let number = self.pick(&[0, 1, -1, small, small, any, any % 3000, 1 << position, !(1 << position), mask, !mask, 255, 65535]);
+        let number = self.pick(&[
+            0,
+            1,
+            -1,
+            small,
+            small,
+            any,
+            any % 3000,
+            1 << position,
+            !(1 << position),
+            mask,
+            !mask,
+            255,
+            65535,
+        ]);
         number << (128 - bits) >> (128 - bits)
     }
 
@@ -80,9 +94,9 @@ impl Generator {
             return earlier[self.rng.usize(..earlier.len())].clone();
         }
         let whole = bits.next_multiple_of(8);
-let address = self.address("%from", whole);
-let loaded = self.define(format!("load i{whole}, {address}"));
-self.resize(loaded, whole, bits)
+        let address = self.address("%from", whole);
+        let loaded = self.define(format!("load i{whole}, {address}"));
+        self.resize(loaded, whole, bits)
     }
 
     fn operand(&mut self, bits: u32, depth: u32) -> String {
@@ -112,7 +126,9 @@ self.resize(loaded, whole, bits)
             "fdiv" | "fma" if ty == "double" => self.define(format!("fmul {ty} {x}, 0.375")),
             "fabs" => self.define(format!("call {ty} @llvm.fabs.{}({ty} {x})", suffix(ty))),
             "fma" => self.define(format!("call {ty} @llvm.fma.{}({ty} {x}, {ty} {y}, {ty} 1.5)", suffix(ty))),
-            name @ ("minnum" | "maxnum") => self.define(format!("call {ty} @llvm.{name}.{}({ty} {x}, {ty} 2.5)", suffix(ty))),
+            name @ ("minnum" | "maxnum") => {
+                self.define(format!("call {ty} @llvm.{name}.{}({ty} {x}, {ty} 2.5)", suffix(ty)))
+            }
             name => self.define(format!("{name} {ty} {x}, {y}")),
         }
     }
@@ -126,7 +142,8 @@ self.resize(loaded, whole, bits)
             }
             6 => {
                 let ty = self.pick(&["float", "double"]);
-                let kinds = ["oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno"];
+                let kinds =
+                    ["oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno"];
                 let (kind, x, y) = (self.pick(&kinds), self.float(ty, below), self.float(ty, below));
                 self.define(format!("fcmp {kind} {ty} {x}, {y}"))
             }
@@ -168,15 +185,21 @@ self.resize(loaded, whole, bits)
             // Not-a-number has many encodings, so it becomes zero.
             let ty = if bits == 32 { "float" } else { "double" };
             let number = self.float(ty, depth);
-            let (is_number, raw) = (self.define(format!("fcmp ord {ty} {number}, 0.0")), self.define(format!("bitcast {ty} {number} to i{bits}")));
+            let (is_number, raw) = (
+                self.define(format!("fcmp ord {ty} {number}, 0.0")),
+                self.define(format!("bitcast {ty} {number} to i{bits}")),
+            );
             return self.define(format!("select i1 {is_number}, i{bits} {raw}, i{bits} 0"));
         } else if kind == 6 && bits > 8 {
-let small = self.leaf(8);
-let (cast, back) = self.pick(&[("sitofp", "fptosi"), ("uitofp", "fptoui")]);
-let (number, scale) = (self.define(format!("{cast} i8 {small} to float")), 2f64.powi(self.rng.i32(-3..bits as i32 - 8).min(119)));
-let scaled = self.define(format!("fmul float {number}, {:#x}", scale.to_bits()));
-return self.define(format!("{back} float {scaled} to i{bits}"));
-} else if kind < 9 {
+            let small = self.leaf(8);
+            let (cast, back) = self.pick(&[("sitofp", "fptosi"), ("uitofp", "fptoui")]);
+            let (number, scale) = (
+                self.define(format!("{cast} i8 {small} to float")),
+                2f64.powi(self.rng.i32(-3..bits as i32 - 8).min(119)),
+            );
+            let scaled = self.define(format!("fmul float {number}, {:#x}", scale.to_bits()));
+            return self.define(format!("{back} float {scaled} to i{bits}"));
+        } else if kind < 9 {
             let halves = [0, 1].map(|_| {
                 let half = self.expression((bits / 2).max(8), depth.min(1));
                 self.resize(half, (bits / 2).max(8), bits)
@@ -186,7 +209,8 @@ return self.define(format!("{back} float {scaled} to i{bits}"));
         let x = self.expression(bits, depth);
         match kind {
             9..=15 => {
-                let (name, y) = (self.pick(&["add", "add", "sub", "mul", "and", "and", "or", "xor"]), self.operand(bits, depth));
+                let (name, y) =
+                    (self.pick(&["add", "add", "sub", "mul", "and", "and", "or", "xor"]), self.operand(bits, depth));
                 let (x, y) = if self.rng.u8(..5) == 0 { (y, x) } else { (x, y) };
                 self.define(format!("{name} i{bits} {x}, {y}"))
             }
@@ -244,9 +268,10 @@ return self.define(format!("{back} float {scaled} to i{bits}"));
     fn statement(&mut self) {
         let (bits, depth) = (self.pick(self.widths), self.rng.u32(1..5));
         let (value, whole) = (self.operand(bits, depth), bits.next_multiple_of(8));
-let (mut value, address, bits) = (self.resize(value, bits, whole), self.address("%to", whole), whole);
+        let (mut value, address, bits) = (self.resize(value, bits, whole), self.address("%to", whole), whole);
         if self.rng.u8(..4) == 0 {
-            let (name, old) = (self.pick(&["add", "sub", "and", "or"]), self.define(format!("load i{bits}, {address}")));
+            let (name, old) =
+                (self.pick(&["add", "sub", "and", "or"]), self.define(format!("load i{bits}, {address}")));
             value = self.define(format!("{name} i{bits} {old}, {value}"));
         }
         let skip = (self.rng.u8(..6) == 0).then(|| (self.condition(1), self.count));
@@ -262,7 +287,8 @@ let (mut value, address, bits) = (self.resize(value, bits, whole), self.address(
     /// Half of the functions loop, and carry a value and their pointers from trip to trip.
     fn function(&mut self, index: usize) {
         let (bits, loops) = (self.pick(self.widths), self.rng.bool());
-        let (first, back) = (self.constant(bits), |value: &str| if loops { format!(", [{value}, %latch]") } else { String::new() });
+        let (first, back) =
+            (self.constant(bits), |value: &str| if loops { format!(", [{value}, %latch]") } else { String::new() });
         let header = format!(
             "define void @f{index}(ptr %in, ptr %out, i32 %n) {{\nentry:\n  br label %body\nbody:\n  \
              %i = phi i32 [%n, %entry]{}\n  %from = phi ptr [%in, %entry]{}\n  %to = phi ptr [%out, %entry]{}\n  \
@@ -279,7 +305,7 @@ let (mut value, address, bits) = (self.resize(value, bits, whole), self.address(
         }
         let (kept, from, to) = (self.expression(bits, 2), self.pick(&[8, 16, 64]), self.pick(&[8, 24]));
         let last = self.resize(kept.clone(), bits, 64);
-let exit = if loops { "br i1 %again, label %body, label %exit" } else { "br label %exit" };
+        let exit = if loops { "br i1 %again, label %body, label %exit" } else { "br label %exit" };
         let tail = format!(
             "  br label %latch\nlatch:\n  %kept = freeze i{bits} {kept}\n  %from.next = getelementptr i8, ptr %from, i32 {from}\n  \
              %to.next = getelementptr i8, ptr %to, i32 {to}\n  %left = add i32 %i, -1\n  %again = icmp ne i32 %left, 0\n  \
@@ -294,8 +320,8 @@ fn suffix(ty: &str) -> &'static str {
 }
 
 fn module(seed: u64, widths: &'static [u32]) -> String {
-    
-    let mut generator = Generator { rng: Rng::with_seed(seed), widths, text: String::new(), count: 0, values: Vec::new() };
+    let mut generator =
+        Generator { rng: Rng::with_seed(seed), widths, text: String::new(), count: 0, values: Vec::new() };
     (0..FUNCTIONS).for_each(|index| generator.function(index));
     let table: Vec<_> = (0..FUNCTIONS).map(|index| format!("ptr @f{index}")).collect();
     let mut text = generator.text;
@@ -307,18 +333,22 @@ fn module(seed: u64, widths: &'static [u32]) -> String {
 fn check(seed: u64, widths: &'static [u32], option_sets: &[&[&str]]) {
     let scratch = Scratch::new();
     let (source, reference) = (scratch.write("generated.ll", module(seed, widths)), scratch.path("reference"));
-    run(Command::new("clang-22").args(["-w", "-lm", "-o"]).args([&reference, &source, &scratch.write("host.c", DRIVER)]));
+    run(Command::new("clang-22").args(["-w", "-lm", "-o"]).args([
+        &reference,
+        &source,
+        &scratch.write("host.c", DRIVER),
+    ]));
     let ir = run(clang().args(["-O0", "-S", "-emit-llvm", "-o", "-"]).arg(&source));
     let driver = scratch.clang_object("driver", DRIVER, &["-O1"]);
     let expected = run(&mut Command::new(reference));
+    // The input stays behind if the check fails.
+    let kept = std::env::temp_dir().join(format!("selection-{seed}.ll"));
+    std::fs::write(&kept, &ir).unwrap();
     for options in option_sets {
         let actual = scratch.link_and_run(&[driver.clone(), scratch.hexweave_object("ours", &ir, options)]);
-        if expected != actual {
-let kept = std::env::temp_dir().join(format!("selection-{seed}.ll"));
-std::fs::write(&kept, &ir).unwrap();
-assert_eq!(expected, actual, "{} with {options:?}", kept.display());
-}
+        assert_eq!(expected, actual, "{} with {options:?}", kept.display());
     }
+    std::fs::remove_file(kept).unwrap();
 }
 
 /// `SELECTION_SEEDS=FIRST..END` runs other seeds.

@@ -10,6 +10,7 @@ mod division;
 mod expand;
 mod memory;
 mod ranges;
+mod reentry;
 mod widen;
 
 pub(super) use memory::{chunks, half_of_vector_pair};
@@ -28,6 +29,7 @@ pub(super) struct Prepared {
 
 pub(super) fn run(target: &Hexagon, function: &mut Function, level: OptLevel) -> Prepared {
     function.remove_unreachable_blocks();
+    reentry::run(function);
     atomics::run(function);
     control::run(function, level);
     expand::run(target, function, level);
