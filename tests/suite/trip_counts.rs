@@ -75,10 +75,15 @@ fn kernels_have_every_count_that_llvm_has() {
     assert_all_agree(sources.iter().map(|source| file_to_ir(source, FRONT_END)), 90);
 }
 
+pub fn stb_as_ir() -> impl Iterator<Item = String> {
+    let prelude = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n";
+    let source = move |(name, switch): &(&str, &str)| {
+        format!("{prelude}#define {switch}\n#include \"/usr/include/stb/{name}.h\"\n")
+    };
+    STB.iter().map(move |library| c_to_ir(&source(library), FRONT_END))
+}
+
 #[test]
 fn stb_has_every_count_that_llvm_has() {
-    let prelude = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n";
-    let source =
-        |(name, switch): &(&str, &str)| format!("{prelude}#define {switch}\n#include \"/usr/include/stb/{name}.h\"\n");
-    assert_all_agree(STB.iter().map(|library| c_to_ir(&source(library), FRONT_END)), 400);
+    assert_all_agree(stb_as_ir(), 400);
 }

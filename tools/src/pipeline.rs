@@ -138,6 +138,7 @@ pub const PASSES: &[Pass] = &[
     // Only a hardware loop is pipelined, and both passes need virtual registers.
     pass("hardware-loops", Optimizing, Machine(passes::machine::loops::hardware::run), "run counted loops on the loop registers"),
     pass("pipeline", ForSpeed, Machine(passes::machine::loops::pipeline::run), "overlap the trips of innermost hardware loops"),
+    pass("rotate-exits", ForSpeed, Machine(passes::machine::loops::rotate::run), "overlap the trips of hardware loops that have an early exit"),
 
     // Frames are laid out once the spills are known, and packets are formed last.
     pass("allocate", Always, Machine(passes::machine::allocate::run), "assign registers, and spill"),

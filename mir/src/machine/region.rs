@@ -1,6 +1,6 @@
 //! Code that already has its registers, and passes through allocation as one instruction.
 
-use super::{Exit, MachineBlock, MachineInst, PhysReg, Reg};
+use super::{Exit, MachineBlock, MachineInst, MemoryRef, PhysReg, Reg};
 use smallvec::SmallVec;
 
 /// The body of an [`Opcode::REGION`](super::Opcode::REGION). Allocation may permute its registers.
@@ -28,5 +28,12 @@ impl Region {
                 }
             }
         }
+    }
+}
+
+impl MemoryRef {
+    /// For an access that may now stand beside those of other trips of its loop.
+    pub fn in_any_trip(self) -> Self {
+        if let Self::Access(tag) = self { Self::Access(tag.in_any_trip()) } else { self }
     }
 }

@@ -227,6 +227,7 @@ impl<'a, 'text> Parser<'a, 'text> {
         self.cursor.expect('{')?;
         self.cursor.end_line()?;
         let (outer_uses, mut region) = (self.used_blocks.len(), Region::default());
+        let outer_cfg = std::mem::take(&mut self.function.cfg);
         while region.blocks.is_empty() || !self.cursor.eat('}') {
             self.cursor.expect_word(&Block::new(region.blocks.len()).to_string())?;
             let mut block = self.block_heading()?;
@@ -238,6 +239,7 @@ impl<'a, 'text> Parser<'a, 'text> {
         {
             return Err(Diagnostic::at(offset, format!("this region has no {block}")));
         }
+        self.function.cfg = outer_cfg;
         self.function.regions.push(region);
         Ok(())
     }
@@ -324,6 +326,8 @@ impl<'a, 'text> Parser<'a, 'text> {
         while !self.at_block_end() {
             let offset = self.cursor.offset();
             if let Some((exit, count)) = self.exit()? {
+                // In packets, jumps inside the block add to its successors.
+                let count = count.filter(|_| self.function.stage != Stage::Packets);
                 block.exit = exit;
                 let succs = self.list(Self::block_name)?;
                 self.cursor.end_line()?;

@@ -4,3 +4,4 @@ mod code;
 pub mod expand;
 pub mod hardware;
 pub mod pipeline;
+pub mod rotate;

@@ -59,7 +59,7 @@ impl CostModel {
         let (stages, known) = (length.div_ceil(interval), self.min_trips() / unroll);
         let guards =
             if self.constant_trips.is_some() { 0 } else { (self.predicates & !used).count_ones().min(MAX_GUARDS) };
-        let has_rolled_copy = self.leaves_rest(unroll) || known + guards < stages;
+        let has_rolled_copy = self.leaves_rest(unroll) || known.saturating_add(guards) < stages;
         let guards = if has_rolled_copy { guards.min(1) } else { guards };
         let least_trips = stages.saturating_sub(guards).max(known).clamp(1, stages);
         Shape {

@@ -12,7 +12,7 @@
 
 use super::cells::Lanes;
 use super::search::Pipeline;
-use hexweave_mir::machine::{Exit, MachineBlock, MachineInst, MemoryRef, Operand, PhysReg, Reg, Region, TargetInfo};
+use hexweave_mir::machine::{Exit, MachineBlock, MachineInst, Operand, PhysReg, Reg, Region, TargetInfo};
 use smallvec::SmallVec;
 use std::ops::RangeInclusive;
 
@@ -74,7 +74,7 @@ impl<'a> Writer<'a> {
         for first in 1..prologues {
             add(vec![first..=stages - 1], Exit::Jump, &[epilogue(first + 1)]);
         }
-        add((prologues..stages).map(|first| first..=stages - 1).collect(), Exit::Jump, &[]);
+        add((prologues..stages).map(|first| first..=stages - 1).collect(), Exit::Instructions, &[]);
         region
     }
 
@@ -98,9 +98,7 @@ impl<'a> Writer<'a> {
                 inst.operands[floating.address.offset] =
                     Operand::Imm((rest / i64::from(floating.address.scale)) as i32);
             }
-            if let MemoryRef::Access(tag) = &mut inst.memory {
-                *tag = tag.in_any_trip();
-            }
+            inst.memory = inst.memory.in_any_trip();
             if in_packets {
                 (inst.opcode, inst.joins_packet) = (issue.opcode, place > 0);
             }
