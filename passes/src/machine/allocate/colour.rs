@@ -22,7 +22,7 @@ const LOCAL_SINGLES: u8 = 4;
 /// The order in which webs choose.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
-    /// Webs that cross blocks first, with registers spread out.
+    /// Webs that cross blocks first, with registers spread out. It stops at the first node that needs a spill.
     Roomy,
     /// All pairs first, with registers packed until only short singles are left.
     Tight,
@@ -68,7 +68,14 @@ struct Chooser<'a> {
     cheap: RegUnits,
     reserved: RegUnits,
     /// Unless code is to be small, the order that limits which webs seek an idle register.
-spread: Option<Order>,
+    spread: Option<Order>,
+    class_units: SmallVec<[RegUnits; 12]>,
+}
+
+/// Whether a node without a register would go to memory, and not to a larger bank or be recomputed.
+pub fn needs_spill(ranges: &Ranges, context: &Context, node: u32) -> bool {
+    let node = &ranges.nodes[node as usize];
+    !node.is_constant && context.target.holder(context.target.info().class(node.class).bank).is_none()
 }
 
 impl Colouring {
@@ -96,7 +103,8 @@ impl Colouring {
             failed: Vec::new(),
         };
         let spread = (context.options.opt_level == OptLevel::Speed).then_some(order);
-        let mut chooser = Chooser { ranges, info, result, partners, cheap, reserved, spread };
+        let class_units = info.classes.iter().map(|class| info.units_of(class.allocatable)).collect();
+        let mut chooser = Chooser { ranges, info, result, partners, cheap, reserved, spread, class_units };
         chooser.colour_all(context, order);
         chooser.result
     }
@@ -207,6 +215,9 @@ webs[first_late..].iter_mut().for_each(|web| web.is_late = true);
                 for &node in &members {
                     if self.describe(node).is_some_and(|part| members.len() == 1 || !self.colour(&part)) {
                         self.result.failed.push(node);
+                        if order == Order::Roomy && needs_spill(self.ranges, context, node) {
+                            return;
+                        }
                     }
                 }
             }
@@ -216,8 +227,8 @@ webs[first_late..].iter_mut().for_each(|web| web.is_late = true);
     /// The registers that are free throughout a web's range, the preferred ones first.
     fn free(&self, web: &Web) -> SmallVec<[PhysReg; 32]> {
         let info = self.info;
-        let candidates = info.class(self.ranges.nodes[web.root as usize].class).allocatable;
-        let bank = info.units_of(candidates);
+        let class = self.ranges.nodes[web.root as usize].class;
+        let (candidates, bank) = (info.class(class).allocatable, self.class_units[usize::from(class.0)]);
         let mut taken = [0; 2];
         for (taken, segments) in taken.iter_mut().zip(self.result.webs.segments(self.ranges, web.root)) {
             for segment in segments {

@@ -208,11 +208,7 @@ fn virtual_register(function: &MachineFunction, ranges: &Ranges, node: u32) -> O
 fn colour(function: &MachineFunction, context: &Context, ranges: &Ranges, webs: Webs) -> Colouring {
     let (info, reserved) = (context.target.info(), context.target.reserved(function));
     let mut colouring = Colouring::new(ranges, webs, context, reserved, Order::Roomy);
-    let is_large = |&node: &u32| context.target.holder(info.class(ranges.nodes[node as usize].class).bank).is_none();
-    let needs_spill = |colouring: &Colouring| {
-        colouring.failed.iter().filter(|node| is_large(node)).any(|&node| !ranges.nodes[node as usize].is_constant)
-    };
-    if needs_spill(&colouring) {
+    if colouring.failed.iter().any(|&node| colour::needs_spill(ranges, context, node)) {
         colouring = Colouring::new(ranges, Webs::new(ranges, info), context, reserved, Order::Tight);
     }
     // A move in a bank without copies is as bad as no register at all.
