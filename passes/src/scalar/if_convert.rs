@@ -12,7 +12,7 @@ use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{Args, BinaryOp, Builder, CastOp, Dfg, Function, Op, Type, Value};
+use hexweave_mir::ir::{Access, Args, BinaryOp, Builder, CastOp, Dfg, Flags, Function, Inst, Op, Type, Value};
 use smallvec::{SmallVec, smallvec};
 
 /// The most that a region may cost, in instructions.
@@ -93,8 +93,7 @@ fn cost(dfg: &Dfg, value: Value) -> Option<u32> {
         Op::Branch => Some(1),
         op if op.access().is_some() => {
             let ty = dfg.accessed_type(value);
-            let is_single =
-                |access: &hexweave_mir::ir::Access| access.align() >= ty.bytes() && ty.bytes().is_power_of_two();
+            let is_single = |access: &Access| access.align() >= ty.bytes() && ty.bytes().is_power_of_two();
             op.access().filter(|access| access.is_plain() && !ty.is_vector()).filter(is_single).map(|_| 2)
         }
         _ if !is_speculatable(dfg, value) => None,
@@ -226,7 +225,8 @@ impl Converter<'_> {
         for value in insts {
             match dfg[value].op {
                 Op::Phi | Op::Replaced | Op::Removed => continue,
-                Op::Load(_) if self.alias.is_dereferenceable(dfg, value) || was_accessed(dfg, head, value) => {}
+                Op::Load(_) if self.alias.is_dereferenceable(dfg, value) => {}
+                Op::Load(_) if let Some(address) = accessed_address(dfg, head, value) => dfg[value].args[0] = address,
                 Op::Load(access) | Op::Store(access) => {
                     dfg[value].op = if dfg[value].op.is_load() { Op::LoadIf(access) } else { Op::StoreIf(access) };
                     dfg[value].args.push(guard);
@@ -235,7 +235,7 @@ impl Converter<'_> {
                     let (last, own) = (dfg[value].args.len() - 1, dfg[value].args[dfg[value].args.len() - 1]);
                     dfg[value].args[last] = Builder::at_end(dfg, head).binary(BinaryOp::And, guard, own);
                 }
-                _ => {}
+                _ => weaken_promises(&mut dfg[value]),
             }
             Builder::at_end(dfg, head).keep(value);
         }
@@ -283,14 +283,27 @@ impl Converter<'_> {
     }
 }
 
-/// Whether the end of a block has just accessed the bytes of a load, which therefore cannot fault.
-fn was_accessed(dfg: &Dfg, block: Block, load: Value) -> bool {
-    let place = Place::of(dfg, dfg[load].args[0]);
+/// The address at which the end of a block has just accessed the bytes of a load, which therefore cannot fault there.
+fn accessed_address(dfg: &Dfg, block: Block, load: Value) -> Option<Value> {
+    let (place, align) = (Place::of(dfg, dfg[load].args[0]), |value: Value| dfg[value].op.access().map(Access::align));
     let recent = dfg.insts(block).iter().rev().take(32).take_while(|&&value| !matches!(dfg[value].op, Op::Call(_)));
-    recent.filter(|&&value| matches!(dfg[value].op, Op::Load(_) | Op::Store(_))).any(|&value| {
+    let mut accesses = recent.filter(|&&value| matches!(dfg[value].op, Op::Load(_) | Op::Store(_)));
+    let found = accesses.find(|&&value| {
         dfg.accessed_type(value) == dfg.ty(load)
-            && dfg[value].op.access().map(|access| access.align_log2)
-                >= dfg[load].op.access().map(|access| access.align_log2)
+            && align(value) >= align(load)
             && Place::of(dfg, dfg[value].args[0]) == place
-    })
+    });
+    found.map(|&value| dfg[value].args[0])
+}
+
+/// A promise may fail on the paths that an instruction newly runs on. Those promises go that would let scalar
+/// evolution equate its value there with a different one.
+fn weaken_promises(inst: &mut Inst) {
+    if inst.op == Op::Binary(BinaryOp::Or) && inst.flags.contains(Flags::DISJOINT) {
+        (inst.op, inst.flags) = (Op::Binary(BinaryOp::Add), Flags::empty());
+    }
+    inst.flags -= Flags::NON_NEGATIVE;
+    if inst.ty.lane_bits() < 32 {
+        inst.flags -= Flags::NSW | Flags::NUW;
+    }
 }

@@ -66,9 +66,22 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
 fn reduce(function: &mut Function) {
     let arena = Arena::new();
     let mut scev = Scev::new(function, &arena);
-    let counters: Vec<Counter> = function.cfg.loops().iter().filter_map(|id| plan_counter(&mut scev, id)).collect();
+    let mut counters: Vec<Counter> = function.cfg.loops().iter().filter_map(|id| plan_counter(&mut scev, id)).collect();
     let streams = plan_streams(&mut scev);
-    let (rewrites, kept) = plan_rewrites(&mut scev, &streams, &counters);
+    let (rewrites, live) = plan_rewrites(&mut scev, &streams, &counters);
+    let Function { cfg, dfg, .. } = &*function;
+    for counter in counters.iter_mut().filter(|counter| counter.trips.is_some()) {
+        // A loop that is left with nothing but its count need not go round.
+        if let &[block] = cfg.loops().blocks(counter.id)
+            && dfg.insts(block).iter().filter(|&&value| live.contains(value)).count() == 1
+            && counter.other_tests.is_empty()
+        {
+            (counter.trips, counter.min_trips) = (Some(arena.constant(1, 32)), 1);
+        }
+    }
+    let phis = cfg.loops().iter().flat_map(|id| dfg.phis(cfg.loops().header(id)));
+    let kept: Vec<_> =
+        phis.filter(|&&phi| live.contains(phi) && dfg.ty(phi).is_int()).map(|&phi| (phi, scev.of(phi))).collect();
 
     let mut expander = Expander::hoisting().forgetting_bases();
     for (phi, expr) in kept {
@@ -206,6 +219,8 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
         // A pointer phi is anchored at a load if it can be.
         accesses.sort_by_key(|&(access, _, _, header)| header.is_some() && dfg[access].op.is_store());
         for (access, address, is_rewritten, header) in accesses {
+            // The address of an access that may not run may be poison, so no other can be reached from it.
+            let can_lead = is_rewritten || matches!(dfg[access].op, Op::Load(_) | Op::Store(_));
             let candidates = open.entry((header.unwrap_or(block), address.without_offset().id())).or_default();
             let mut reached = candidates.iter().rev().take(8).filter_map(|&index| {
                 address
@@ -215,6 +230,9 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
             });
             if let Some((index, offset)) = reached.next() {
                 streams[index].members.push((access, offset));
+                continue;
+            }
+            if !can_lead {
                 continue;
             }
             let has_own_phi = header.is_some_and(|header| {
@@ -237,12 +255,12 @@ fn plan_streams<'a>(scev: &mut Scev<'a, '_>) -> Vec<Stream<'a>> {
 }
 
 /// Follows what will still be live once the streams and counters are in, and stops at each use of a counter that is
-/// better computed anew: a pointer, a product, or a use after the loop. Also returns the integer phis that stay.
+/// better computed anew: a pointer, a product, or a use after the loop. Also returns the instructions that stay.
 fn plan_rewrites<'a>(
     scev: &mut Scev<'a, '_>,
     streams: &[Stream<'a>],
     counters: &[Counter<'a>],
-) -> (Vec<Rewrite<'a>>, Vec<(Value, Expr<'a>)>) {
+) -> (Vec<Rewrite<'a>>, EntitySet<Value>) {
     let Function { cfg, dfg, .. } = scev.function;
     let listed = cfg.blocks().iter().flat_map(|&block| dfg.insts(block));
     let mut pending: Vec<Value> = listed.copied().filter(|&value| dfg.has_side_effects(value)).collect();
@@ -270,9 +288,7 @@ fn plan_rewrites<'a>(
             }
         }
     }
-    let phis = cfg.loops().iter().flat_map(|id| dfg.phis(cfg.loops().header(id)));
-    let kept = phis.filter(|&&phi| seen.contains(phi) && dfg.ty(phi).is_int()).map(|&phi| (phi, scev.of(phi)));
-    (rewrites, kept.collect())
+    (rewrites, seen)
 }
 
 fn push_values(expr: Expr, values: &mut Vec<Value>) {

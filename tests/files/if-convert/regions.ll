@@ -47,3 +47,17 @@ done:
 }
 ; check: @volatile_stays
 ; check: br i1 %c
+
+; For an odd number the `or` would not be the sum that it promises to be.
+define i32 @promise_holds_on_one_path(i32 %i, i32 %bit, i1 %is_even) {
+entry:
+  br i1 %is_even, label %even, label %done
+even:
+  %next = or disjoint i32 %i, %bit
+  br label %done
+done:
+  %result = phi i32 [ 0, %entry ], [ %next, %even ]
+  ret i32 %result
+}
+; check: @promise_holds_on_one_path
+; check: %next = add i32 %i, %bit

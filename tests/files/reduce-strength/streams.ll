@@ -74,3 +74,22 @@ done:
 ; check: icmp eq i32
 ; sameln: , 0
 ; nextln: br i1
+
+; Its last value is computed after it, and then the loop has nothing left to do.
+define i32 @only_counts(i32 %n) {
+entry:
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %sum = phi i32 [ 0, %entry ], [ %more, %loop ]
+  %more = add i32 %sum, 3
+  %next = add i32 %i, 1
+  %again = icmp ne i32 %next, %n
+  br i1 %again, label %loop, label %done
+done:
+  ret i32 %more
+}
+; check: @only_counts
+; not: phi
+; check: mul i32 %n, 3
+; nextln: ret

@@ -40,8 +40,11 @@ pub fn rows(each: &SourceLoop) -> Vec<(String, String)> {
     if let Some(evaluated) = &summary.evaluated {
         add("evaluated", if summary.trip_count.is_some() { evaluated.clone() } else { format!("at most {evaluated}") });
     }
-    for remark in &each.remarks {
-        add(&topic_name(remark.topic), remark.text.clone());
+    // Several copies of a loop often meet the same decision.
+    for (index, remark) in each.remarks.iter().enumerate() {
+        if !each.remarks[..index].contains(remark) {
+            add(&topic_name(remark.topic), remark.text.clone());
+        }
     }
     if each.compiled.as_ref().is_some_and(Vec::is_empty) {
         add("result", "no loop is left: it was unrolled, merged or removed".to_owned());
@@ -53,6 +56,9 @@ pub fn rows(each: &SourceLoop) -> Vec<(String, String)> {
             Err(refusal) => format!("no hardware loop: {refusal}"),
         };
         add(&format!("{} loop", role_name(report.facts.role)), outcome);
+        if report.facts.source_iterations > 1 {
+            add("  each trip", format!("{} source iterations", report.facts.source_iterations));
+        }
         add("  preheader", report.preheader.map_or_else(|| "none".to_owned(), |kind| kind.to_string()));
         add("  control", copy.control_block.as_ref().map_or_else(|| "none".to_owned(), |block| format!("%{block}")));
         schedule_rows(report, &mut add);
