@@ -124,6 +124,8 @@ pub struct Version {
     pub placements: SecondaryMap<StreamId, Placement>,
     /// For a single trip with fewer lanes: their number, at least 1, as a scalar of the set-up section.
     pub active_lanes: Option<Value>,
+    /// There is only one trip, whole or not.
+    pub is_single_trip: bool,
     /// What [`Lowered::refinement`] of an earlier lowering said.
     pub refinement: Option<u32>,
 }

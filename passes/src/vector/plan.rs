@@ -26,7 +26,9 @@ pub struct Baseline {
 
 #[derive(Clone, Debug)]
 pub struct Variant<'a> {
-    pub version: Version,
+    /// The iterations of one trip.
+ pub iterations: u32,
+ pub version: Version,
     pub lowered: Lowered,
     /// The low address bits of each steady stream, before any peeling.
     pub skews: Vec<(StreamId, Expr<'a>)>,

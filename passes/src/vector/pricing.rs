@@ -53,6 +53,7 @@ struct Layout<'a> {
     multiples: Vec<(Expr<'a>, u32)>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Pricing<'a, 'b> {
     pub target: &'b dyn Target,
     pub body: &'b Body<'a>,
@@ -83,7 +84,7 @@ impl<'a> Pricing<'a, '_> {
     }
 
     fn rate(&self, variant: &Variant) -> f32 {
-        variant.lowered.trip_cycles / self.iterations() as f32
+        variant.lowered.trip_cycles / variant.iterations as f32
     }
 
     /// The cycles of a run of a version beside its trips.
@@ -94,15 +95,21 @@ impl<'a> Pricing<'a, '_> {
         variant.lowered.once_cycles + filling + reductions.min(1.0) * WIDE_FINISH_CYCLES + 2.0 * reductions
     }
 
+    fn short_run_cycles(&self, variant: &Variant, most_peeled: u32) -> f32 {
+        let scalar_iterations = (variant.iterations + most_peeled) as f32 / 2.0;
+        self.entry_cycles(variant) + scalar_iterations * self.baseline.iteration_cycles + self.rate(variant) * 2.0 * SHORT_RUN as f32
+    }
+
     fn lower(&self, layout: &Layout<'a>, is_partial: bool) -> Result<Variant<'a>, Refusal> {
         let (active_lanes, placements) = (is_partial.then_some(self.body.active_lanes), layout.placements.clone());
-        let version = Version { unit: self.unit, lanes: self.lanes, placements, active_lanes, refinement: None };
+        let is_single_trip = is_partial || self.always_runs_below(2 * self.iterations());
+ let version = Version { unit: self.unit, lanes: self.lanes, placements, active_lanes, is_single_trip, refinement: None };
         let mut lowered = self.target.lower_lanes(&self.body.kernel, &version).map_err(Some)?;
         // The set-up of a single trip is part of it, unless it is the same each time.
         if self.is_single_trip() {
             lowered.trip_cycles += std::mem::take(&mut lowered.once_cycles) / 4.0;
         }
-        Ok(Variant { version, lowered, skews: layout.skews.clone() })
+        Ok(Variant { iterations: self.iterations(), version, lowered, skews: layout.skews.clone() })
     }
 
     fn refine(&self, variant: &mut Variant) -> Result<(), Refusal> {
@@ -242,12 +249,16 @@ impl<'a> Pricing<'a, '_> {
             (None, general) => {
                 let (entry, rate) =
                     general.as_ref().map_or((entry_cycles, fast), |own| (self.entry_cycles(own), self.rate(own)));
-                let rest = if plan.is_whole { 0.0 } else { scalar * (iterations + peeled) as f32 / 2.0 };
+                let iterations = general.as_ref().map_or(iterations, |own| own.iterations);
+ let rest = if plan.is_whole { 0.0 } else { scalar * (iterations + peeled) as f32 / 2.0 };
                 let is_free = plan.is_whole && !self.unit.has_partial_trips;
                 (entry, if is_free { 0.0 } else { (entry + rest) / (scalar - rate) }.max((iterations + peeled) as f32))
             }
         };
         plan.least_count = break_even.ceil().min(self.baseline.likely_count.max((2 * iterations) as f32)) as u32;
+        if plan.aligned.is_some() && plan.peel.is_some_and(|peel| peel.always) {
+            plan.least_count = plan.least_count.max(iterations + peeled);
+        }
         plan.least_aligned_count = plan.least_count;
         // Choosing between two thresholds takes time too, unless it is done once for a whole nest.
         let is_peeled = plan.peel.is_some_and(|peel| peel.always || plan.aligned.is_none());
@@ -275,6 +286,19 @@ impl<'a> Pricing<'a, '_> {
             let peeled = peeled(peel)?;
             if self.rate(&peeled) * WORTH_PEELING < self.rate(&general) {
                 (general, plan.peel) = (peeled, Some(peel));
+            }
+        }
+        if plan.peel.is_none_or(|peel| !peel.always) && !self.unit.has_partial_trips && self.lanes >= 8 && !self.body.is_row {
+            // Unaligned runs tend to be short, and realigning takes registers.
+            let half = Pricing { lanes: self.lanes / 2, ..*self };
+            if half.iterations() > 0
+                && let Ok(narrower) = half.lower(&half.layout(false, Some(0)), false)
+                && half.short_run_cycles(&narrower, 0) < self.short_run_cycles(&general, plan.peel.map_or(0, Peel::most))
+                && self.rate(&narrower) < self.rate(&general) * WORTH_PEELING
+                && self.rate(&fastest) * WORTHWHILE < self.rate(&narrower)
+                && !self.baseline.is_minor
+            {
+                (general, plan.peel) = (narrower, None);
             }
         }
         let (fast, slow) = (self.rate(&fastest), self.rate(&general));

@@ -59,6 +59,16 @@ impl Lowering<'_> {
         self.op_halves(forms[1], &all)
     }
 
+    /// Adds to a running total with the second of two instructions, or starts it with the first.
+    pub fn add_into(&mut self, forms: [Opcode; 2], total: Value, a: Value, b: Value) -> Value {
+        let inst = &self.program.dfg[total];
+        let is_zero = |value: &Value| self.program.dfg.as_const(*value) == Some(0);
+        match is_zero(&total) || inst.op == Op::Machine(Opcode::PAIR) && inst.args.iter().all(is_zero) {
+            true => self.op(forms[0], &[a, b]),
+            false => self.op(forms[1], &[total, a, b]),
+        }
+    }
+
     pub fn word(&mut self, number: impl Into<i64>) -> Value {
         self.program.int(Type::I32, number.into())
     }
@@ -155,16 +165,14 @@ impl Lowering<'_> {
 
     /// A register that goes round the vector loop: it starts as `start`, and [`Lowering::carry`] closes it.
     pub fn carried(&mut self, start: Value) -> Value {
-        if self.version.active_lanes.is_some() {
-            return start;
-        }
+        if self.version.is_single_trip { return start; }
         let phi = self.program.phi(Program::header(), self.program.dfg.ty(start));
         self.program.dfg[phi].args.push(start);
         phi
     }
 
     pub fn carry(&mut self, carried: Value, next: Value) {
-        if self.version.active_lanes.is_none() {
+        if !self.version.is_single_trip {
             self.program.dfg[carried].args.push(next);
         }
     }

@@ -118,7 +118,7 @@ impl<'a> Emitter<'a, '_> {
                 );
             }
             let data = &self.function.dfg.blocks[original];
-            let source_iterations = data.facts.source_iterations * job.plan.iterations;
+            let source_iterations = data.facts.source_iterations * variant.iterations;
             let role = if variant.version.active_lanes.is_some() { LoopRole::Remainder } else { data.facts.role };
             let facts =
                 LoopFacts { vectorize: Request::Never, jam: Request::Never, source_iterations, role, ..data.facts };
@@ -144,11 +144,11 @@ impl<'a> Emitter<'a, '_> {
         let (job, plan) = (self.job, &self.job.plan);
         let mut b = self.at(state.block);
         let left = b.binary(BinaryOp::Sub, job.limit, state.done);
-        let trips = b.binary_const(BinaryOp::LShr, left, plan.iterations.ilog2().into());
-        let covered = b.binary_const(BinaryOp::And, left, -i64::from(plan.iterations));
+        let trips = b.binary_const(BinaryOp::LShr, left, variant.iterations.ilog2().into());
+        let covered = b.binary_const(BinaryOp::And, left, -i64::from(variant.iterations));
         let done = if plan.is_whole { job.limit } else { b.binary(BinaryOp::Add, state.done, covered) };
-        let most_trips = job.body.most_count.map(|most| (most / u64::from(plan.iterations)).max(1) as u32);
-        let loops = most_trips != Some(1) || variant.lowered.leaves.is_some();
+        let most_trips = job.body.most_count.map(|most| (most / u64::from(variant.iterations)).max(1) as u32);
+        let loops = !variant.version.is_single_trip || variant.lowered.leaves.is_some();
 
         let (blocks, copies) = self.copy_variant(variant, &state, left, loops);
         let (header, mut latch, finish) = (blocks[1], blocks[blocks.len() - 2], blocks[blocks.len() - 1]);
@@ -164,10 +164,10 @@ impl<'a> Emitter<'a, '_> {
             self.advance_inductions(&mut found);
             self.to_scalar.push(found);
             latch = onward.block;
-            let next = self.at(latch).binary_const(BinaryOp::Add, done, plan.iterations.into());
+            let next = self.at(latch).binary_const(BinaryOp::Add, done, variant.iterations.into());
             self.function.dfg[done].args.push(next);
         }
-        let iterations = self.function.dfg.int(Type::I32, plan.iterations.into());
+        let iterations = self.function.dfg.int(Type::I32, variant.iterations.into());
         for &(induction, phi) in &job.body.induction_phis {
             if let Some(phi) = copies[phi].expand() {
                 let next = self.stepped(latch, induction, phi, iterations);
@@ -180,7 +180,7 @@ impl<'a> Emitter<'a, '_> {
         if plan.aligned.as_ref().is_some_and(|aligned| !std::ptr::eq(aligned, variant)) {
             facts.unroll = Request::Never;
         }
-        (facts.min_trips, facts.max_trips) = ((least / plan.iterations).max(1), most_trips);
+        (facts.min_trips, facts.max_trips) = ((least / variant.iterations).max(1), most_trips);
         after
     }
 

@@ -244,7 +244,7 @@ impl Emitter<'_, '_> {
     }
 
     fn whole_trips(&mut self, mut state: State) -> State {
-        let plan = &self.job.plan;
+ let (plan, limit) = (&self.job.plan, self.job.limit);
         let mut peel: Option<Peel> = plan.peel;
         if let Some(always) = peel.take_if(|peel| peel.always) {
             state = self.peel(state, always);
@@ -252,7 +252,13 @@ impl Emitter<'_, '_> {
         let (mut ends, least) =
             (Vec::new(), if plan.aligned.is_some() { plan.least_count } else { plan.least_aligned_count });
         if let Some(aligned) = &plan.aligned {
-            let [yes, no] = self.fork(&state, self.job.is_aligned, 80);
+            let mut may_run = self.job.is_aligned;
+            if plan.least_aligned_count < aligned.iterations && plan.partial.is_none() {
+                let mut b = self.at(state.block);
+                let is_long = b.compare_const(IntPredicate::Uge, limit, aligned.iterations.into());
+                may_run = b.binary(BinaryOp::And, may_run, is_long);
+            }
+            let [yes, no] = self.fork(&state, may_run, 80);
             ends.push(self.vector_loop(aligned, yes, plan.least_aligned_count));
             state = no;
         }

@@ -13,31 +13,34 @@ use hexweave_mir::machine::Opcode;
 /// The shift of each part of a sum of 64 bits.
 const WIDE_PARTS: [i64; 3] = [0, 16, 32];
 
-/// An instruction that adds a term's lanes to a total of this type, with its operands.
-fn adder(l: &mut Lowering, term: NodeId) -> Outcome<(Opcode, Type, Regs, Regs)> {
-    let product = if let Node::Mul(a, b) = l.graph[l.graph.unassumed(term)] { Some((a, b)) } else { None };
-    if let Some((a, b)) = product {
-        let of_bytes =
-            [(V6_vrmpyubv_acc, [false, false]), (V6_vrmpybusv_acc, [false, true]), (V6_vrmpybv_acc, [true, true])];
-        for (opcode, signs) in of_bytes {
+/// The plain and the accumulating instruction that add up a term's lanes, the type of their total, and their
+/// operands. Without instructions, the lanes are words to add.
+fn adder(l: &mut Lowering, term: NodeId) -> Outcome<(Option<[Opcode; 2]>, Type, Regs, Regs)> {
+    if let Node::Mul(a, b) = l.graph[l.graph.unassumed(term)] {
+        let of_bytes = [
+            ([V6_vrmpyubv, V6_vrmpyubv_acc], [false, false]),
+            ([V6_vrmpybusv, V6_vrmpybusv_acc], [false, true]),
+            ([V6_vrmpybv, V6_vrmpybv_acc], [true, true]),
+        ];
+        for (forms, signs) in of_bytes {
             if let Some((a, b)) = l.ordered_factors(a, b, 8, signs).filter(|_| l.base == 8) {
-                return Ok((opcode, VECTOR, l.value(a, 8)?, l.value(b, 8)?));
+                return Ok((Some(forms), VECTOR, l.value(a, 8)?, l.value(b, 8)?));
             }
         }
-        if let Some(([_, opcode], a, b)) = widening_operands(l, a, b, 16)? {
-            return Ok((opcode, VECTOR_PAIR, a, b));
+        if let Some((forms, a, b)) = widening_operands(l, a, b, 16)? {
+            return Ok((Some(forms), VECTOR_PAIR, a, b));
         }
     }
     let ones = l.word(0x0101_0101);
-    let (opcode, bits, ones) = match l.base {
-        8 if l.fits(term, 8, false) => (V6_vrmpyub_acc, 8, ones),
-        8 if l.fits(term, 8, true) => (V6_vrmpybv_acc, 8, l.constant(1, 8)?[0]),
-        8 | 16 if l.fits(term, 16, true) => (V6_vdmpyhb_acc, 16, ones),
-        _ => (V6_vaddw, 32, ones),
+    let (forms, bits, ones) = match l.base {
+        8 if l.fits(term, 8, false) => (Some([V6_vrmpyub, V6_vrmpyub_acc]), 8, ones),
+        8 if l.fits(term, 8, true) => (Some([V6_vrmpybv, V6_vrmpybv_acc]), 8, l.constant(1, 8)?[0]),
+        8 | 16 if l.fits(term, 16, true) => (Some([V6_vdmpyhb, V6_vdmpyhb_acc]), 16, ones),
+        _ => (None, 32, ones),
     };
     let regs = l.value(term, bits)?;
     let ones = [ones].repeat(regs.len()).into();
-    Ok((opcode, VECTOR, regs, ones))
+    Ok((forms, VECTOR, regs, ones))
 }
 
 /// A sum of 64 bits over terms of 32. Each lane keeps its low word and counts what leaves it, and the partial
@@ -72,11 +75,13 @@ pub fn sum(l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Val
     }
     let (mut totals, nothing) = (Totals::new(), l.program.int(VECTOR, 0));
     for &(term, factor) in terms {
-        let (opcode, ty, a, b) = adder(l, term)?;
+        let (forms, ty, a, b) = adder(l, term)?;
         let zero = if ty == VECTOR { nothing } else { l.pair(nothing, nothing) };
-        let inputs = if opcode == V6_vaddw { 2 } else { 3 };
+        
         for (a, b) in a.into_iter().zip(b) {
-            totals.update(l, (ty, factor), zero, |l, total| l.op(opcode, &[total, a, b][..inputs]));
+            totals.update(l, (ty, factor), zero, |l, total| match forms {
+ Some(forms) => l.add_into(forms, total, a, b),
+ None => l.op(V6_vaddw, &[total, a]), });
         }
     }
     totals.close(l);

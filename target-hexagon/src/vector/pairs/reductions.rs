@@ -16,26 +16,26 @@ enum Holds {
 }
 
 /// An instruction that adds up the products of two operands' lanes, with their width.
-fn dot_product(l: &mut Lowering, term: NodeId, bits: u32) -> Option<(Opcode, Holds, u32, (NodeId, NodeId))> {
+fn dot_product(l: &mut Lowering, term: NodeId, bits: u32) -> Option<([Opcode; 2], Holds, u32, (NodeId, NodeId))> {
     let takes_bytes = l.base == 8 && bits <= 32;
     let node = l.graph[l.graph.unassumed(term)].clone();
     if let (true, Node::Abs(difference)) = (takes_bytes, &node)
         && let Some((a, b)) = l.graph.as_difference(*difference)
         && let Some(operands) = l.ordered_factors(a, b, 8, [false; 2])
     {
-        return Some((A2_vrsadub_acc, Holds::TwoWords, 8, operands));
+        return Some(([A2_vrsadub, A2_vrsadub_acc], Holds::TwoWords, 8, operands));
     }
     let plain = (term, l.graph.constant(1));
     let product = if let Node::Mul(a, b) = node { Some((a, b)) } else { None };
     let rules = [
-        (takes_bytes, M5_vrmacbuu, Holds::TwoWords, 8, [false, false]),
-        (takes_bytes, M5_vrmacbsu, Holds::TwoWords, 8, [true, false]),
-        (l.base <= 16, M2_vrmac_s0, Holds::OneSum, 16, [true, true]),
+        (takes_bytes, [M5_vrmpybuu, M5_vrmacbuu], Holds::TwoWords, 8, [false, false]),
+        (takes_bytes, [M5_vrmpybsu, M5_vrmacbsu], Holds::TwoWords, 8, [true, false]),
+        (l.base <= 16, [M2_vrmpy_s0, M2_vrmac_s0], Holds::OneSum, 16, [true, true]),
     ];
     product.into_iter().chain([plain]).find_map(|(a, b)| {
         let mut usable = rules.into_iter().filter(|rule| rule.0);
-        usable.find_map(|(_, opcode, holds, width, signs)| {
-            Some((opcode, holds, width, l.ordered_factors(a, b, width, signs)?))
+        usable.find_map(|(_, forms, holds, width, signs)| {
+            Some((forms, holds, width, l.ordered_factors(a, b, width, signs)?))
         })
     })
 }
@@ -44,18 +44,18 @@ pub fn sum(l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Val
     let (mut totals, zero) = (Totals::new(), l.program.int(Type::I64, 0));
     for &(term, factor) in terms {
         let width = bits.max(32);
-        if let Some((opcode, holds, width, (a, b))) = dot_product(l, term, bits) {
+        if let Some((forms, holds, width, (a, b))) = dot_product(l, term, bits) {
             let (a, b) = (l.value(a, width)?, l.value(b, width)?);
             for (a, b) in a.chunks(2).zip(b.chunks(2)) {
                 let nothing = l.word(0);
                 let [a, b] = [a, b].map(|words| l.pair(words[0], words.get(1).copied().unwrap_or(nothing)));
-                totals.update(l, (holds, factor), zero, |l, total| l.op(opcode, &[total, a, b]));
+                totals.update(l, (holds, factor), zero, |l, total| l.add_into(forms, total, a, b));
             }
         } else if let (64, &Node::Mul(a, b)) = (width, &l.graph[l.graph.unassumed(term)])
             && l.ordered_factors(a, b, 32, [true; 2]).is_some()
         {
             for (a, b) in l.value(a, 32)?.into_iter().zip(l.value(b, 32)?) {
-                totals.update(l, (Holds::OneSum, factor), zero, |l, total| l.op(M2_dpmpyss_acc_s0, &[total, a, b]));
+                totals.update(l, (Holds::OneSum, factor), zero, |l, total| l.add_into([M2_dpmpyss_s0, M2_dpmpyss_acc_s0], total, a, b));
             }
         } else {
             let (holds, opcode) = if width == 64 { (Holds::OneSum, A2_addp) } else { (Holds::TwoWords, A2_vaddw) };
