@@ -20,7 +20,13 @@ fn is_trip(atom: Expr) -> bool {
 }
 
 /// Where a stream is when a trip has this many `lanes`.
-pub fn position<'a>(body: &Body<'a>, id: StreamId, lanes: u32, alignment: u32, may_guess: bool) -> Option<Position<'a>> {
+pub fn position<'a>(
+    body: &Body<'a>,
+    id: StreamId,
+    lanes: u32,
+    alignment: u32,
+    may_guess: bool,
+) -> Option<Position<'a>> {
     let address = body.addresses[id].filter(|_| alignment > 1)?.as_integer();
     let is_multiple = |number: i64| number % i64::from(alignment) == 0;
     let (start, stride) = address.split(body.header)?;
@@ -35,7 +41,9 @@ pub fn position<'a>(body: &Body<'a>, id: StreamId, lanes: u32, alignment: u32, m
         let symbol = term.product.factors().filter(|&atom| !is_trip(atom)).reduce(|a, b| a * b);
         let is_guessed = may_guess && symbol.is_some_and(|symbol| !symbol.any(&mut is_trip));
         match symbol {
-            Some(symbol) if is_guessed && term.product.any(&mut is_trip) => multiples.push(Term { product: symbol, ..term }),
+            Some(symbol) if is_guessed && term.product.any(&mut is_trip) => {
+                multiples.push(Term { product: symbol, ..term })
+            }
             _ if body.blocks.iter().any(|&block| term.product.has_trip_of(block)) => return None,
             _ => {
                 is_constant &= is_guessed;

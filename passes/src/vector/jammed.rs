@@ -36,8 +36,8 @@ pub fn jammed<'a>(body: &Body<'a>, outer: Block, factor: u32) -> Option<Body<'a>
                 // Its own address keeps its loads from being merged with the first copy's.
                 let address = wider.kernel.program.phi(stream.section, Type::PTR32);
                 let skew = wider.kernel.program.input(Type::I32);
- (wider.kernel.streams[added].address, wider.kernel.streams[added].skew) = (address, skew);
-wider.addresses[added] = body.addresses[id];
+                (wider.kernel.streams[added].address, wider.kernel.streams[added].skew) = (address, skew);
+                wider.addresses[added] = body.addresses[id];
                 (added, 0)
             }));
         }

@@ -27,8 +27,8 @@ pub struct Baseline {
 #[derive(Clone, Debug)]
 pub struct Variant<'a> {
     /// The iterations of one trip.
- pub iterations: u32,
- pub version: Version,
+    pub iterations: u32,
+    pub version: Version,
     pub lowered: Lowered,
     /// The low address bits of each steady stream, before any peeling.
     pub skews: Vec<(StreamId, Expr<'a>)>,

@@ -97,13 +97,16 @@ impl<'a> Pricing<'a, '_> {
 
     fn short_run_cycles(&self, variant: &Variant, most_peeled: u32) -> f32 {
         let scalar_iterations = (variant.iterations + most_peeled) as f32 / 2.0;
-        self.entry_cycles(variant) + scalar_iterations * self.baseline.iteration_cycles + self.rate(variant) * 2.0 * SHORT_RUN as f32
+        self.entry_cycles(variant)
+            + scalar_iterations * self.baseline.iteration_cycles
+            + self.rate(variant) * 2.0 * SHORT_RUN as f32
     }
 
     fn lower(&self, layout: &Layout<'a>, is_partial: bool) -> Result<Variant<'a>, Refusal> {
         let (active_lanes, placements) = (is_partial.then_some(self.body.active_lanes), layout.placements.clone());
         let is_single_trip = is_partial || self.always_runs_below(2 * self.iterations());
- let version = Version { unit: self.unit, lanes: self.lanes, placements, active_lanes, is_single_trip, refinement: None };
+        let version =
+            Version { unit: self.unit, lanes: self.lanes, placements, active_lanes, is_single_trip, refinement: None };
         let mut lowered = self.target.lower_lanes(&self.body.kernel, &version).map_err(Some)?;
         // The set-up of a single trip is part of it, unless it is the same each time.
         if self.is_single_trip() {
@@ -250,7 +253,7 @@ impl<'a> Pricing<'a, '_> {
                 let (entry, rate) =
                     general.as_ref().map_or((entry_cycles, fast), |own| (self.entry_cycles(own), self.rate(own)));
                 let iterations = general.as_ref().map_or(iterations, |own| own.iterations);
- let rest = if plan.is_whole { 0.0 } else { scalar * (iterations + peeled) as f32 / 2.0 };
+                let rest = if plan.is_whole { 0.0 } else { scalar * (iterations + peeled) as f32 / 2.0 };
                 let is_free = plan.is_whole && !self.unit.has_partial_trips;
                 (entry, if is_free { 0.0 } else { (entry + rest) / (scalar - rate) }.max((iterations + peeled) as f32))
             }
@@ -288,12 +291,17 @@ impl<'a> Pricing<'a, '_> {
                 (general, plan.peel) = (peeled, Some(peel));
             }
         }
-        if plan.peel.is_none_or(|peel| !peel.always) && !self.unit.has_partial_trips && self.lanes >= 8 && !self.body.is_row {
+        if plan.peel.is_none_or(|peel| !peel.always)
+            && !self.unit.has_partial_trips
+            && self.lanes >= 8
+            && !self.body.is_row
+        {
             // Unaligned runs tend to be short, and realigning takes registers.
             let half = Pricing { lanes: self.lanes / 2, ..*self };
             if half.iterations() > 0
                 && let Ok(narrower) = half.lower(&half.layout(false, Some(0)), false)
-                && half.short_run_cycles(&narrower, 0) < self.short_run_cycles(&general, plan.peel.map_or(0, Peel::most))
+                && half.short_run_cycles(&narrower, 0)
+                    < self.short_run_cycles(&general, plan.peel.map_or(0, Peel::most))
                 && self.rate(&narrower) < self.rate(&general) * WORTH_PEELING
                 && self.rate(&fastest) * WORTHWHILE < self.rate(&narrower)
                 && !self.baseline.is_minor

@@ -74,7 +74,8 @@ fn only_copy(function: &Function, outer: Loop) -> Option<[Value; 2]> {
     let store = effects.next().filter(|_| effects.next().is_none())?;
     let load = *dfg[store].args.get(1)?;
     let is_plain = |value: Value| matches!(dfg[value].op, Op::Load(access) | Op::Store(access) if access.is_plain());
-    let is_copy = dfg[load].op.is_load() && [load, store].iter().all(|&each| is_plain(each) && dfg.block_of(each) == Some(body));
+    let is_copy =
+        dfg[load].op.is_load() && [load, store].iter().all(|&each| is_plain(each) && dfg.block_of(each) == Some(body));
     let is_wanted = dfg.blocks[body].facts.vectorize != Request::Never && matches!(dfg.ty(load).bits(), 8 | 16 | 32);
     (is_copy && is_wanted && cfg.dominators().dominates(body, cfg.latch(outer)?)).then_some([load, store])
 }
@@ -83,7 +84,11 @@ fn only_copy(function: &Function, outer: Loop) -> Option<[Value; 2]> {
 fn loops_with_results(function: &Function) -> EntitySet<Loop> {
     let (dfg, loops, mut leaking) = (&function.dfg, function.cfg.loops(), EntitySet::new());
     for &block in function.cfg.blocks() {
-        let homes = dfg.insts(block).iter().flat_map(|&user| &dfg[user].args).filter_map(|&arg| loops.loop_of(dfg.block_of(arg)?));
+        let homes = dfg
+            .insts(block)
+            .iter()
+            .flat_map(|&user| &dfg[user].args)
+            .filter_map(|&arg| loops.loop_of(dfg.block_of(arg)?));
         for home in homes {
             let nest = loops.parent(home).filter(|_| loops.is_innermost(home)).unwrap_or(home);
             if !loops.contains(nest, block) {
@@ -94,7 +99,13 @@ fn loops_with_results(function: &Function) -> EntitySet<Loop> {
     leaking
 }
 
-fn analyse<'a>(scev: &mut Scev<'a, '_>, alias: &mut Alias, outer: Loop, accesses: [Value; 2], vector_bytes: u32) -> Option<Nest<'a>> {
+fn analyse<'a>(
+    scev: &mut Scev<'a, '_>,
+    alias: &mut Alias,
+    outer: Loop,
+    accesses: [Value; 2],
+    vector_bytes: u32,
+) -> Option<Nest<'a>> {
     let (dfg, cfg) = (&scev.function.dfg, &scev.function.cfg);
     let (inner, element_bytes) = (cfg.loops().children(outer)[0], dfg.ty(accesses[0]).bytes());
     // The start, then the step of the outer loop and of the inner.
@@ -105,10 +116,12 @@ fn analyse<'a>(scev: &mut Scev<'a, '_>, alias: &mut Alias, outer: Loop, accesses
     };
     let ((from, from_steps), (to, to_steps)) = (walk(accesses[0])?, walk(accesses[1])?);
     let is_dense = |step: Expr| step.as_constant() == Some(element_bytes.into());
-    let [row, column] = [[0, 1], [1, 0]].into_iter().find(|&[row, column]| is_dense(from_steps[column]) && is_dense(to_steps[row]))?;
+    let [row, column] =
+        [[0, 1], [1, 0]].into_iter().find(|&[row, column]| is_dense(from_steps[column]) && is_dense(to_steps[row]))?;
     let mut trips = |id| {
         let is_long = scev.max_trips(id).is_none_or(|most| most >= (vector_bytes / element_bytes).into());
-        let count = scev.count(id).exact.filter(|&count| is_long && count.bits() <= 32 && scev.is_invariant(count, outer))?;
+        let count =
+            scev.count(id).exact.filter(|&count| is_long && count.bits() <= 32 && scev.is_invariant(count, outer))?;
         Some(count.resize(32, false) + 1)
     };
     let trips = [trips(outer)?, trips(inner)?];
@@ -141,7 +154,13 @@ impl Matrix<Value> {
 }
 
 /// Whether a tile fits, and the order of the copies cannot matter.
-fn can_tile(b: &mut Builder, nest: &Nest, [from, to]: [Matrix<Value>; 2], [rows, columns]: [Value; 2], lanes: u32) -> Value {
+fn can_tile(
+    b: &mut Builder,
+    nest: &Nest,
+    [from, to]: [Matrix<Value>; 2],
+    [rows, columns]: [Value; 2],
+    lanes: u32,
+) -> Value {
     let (shorter, row_bytes) = (b.binary(UMin, rows, columns), b.binary_const(Mul, rows, nest.element_bytes.into()));
     let (fits, rows_are_apart) = (b.compare_const(Uge, shorter, lanes.into()), b.compare(Sge, to.pitch, row_bytes));
     let suits = b.binary(And, fits, rows_are_apart);
@@ -176,7 +195,8 @@ impl Loops<'_> {
         let (header, zero) = (self.function.cfg.add_block(), self.function.dfg.int(Type::I32, 0));
         self.function.jump(self.block, header);
         let never = Request::Never;
-        self.function.dfg.blocks[header].facts = LoopFacts { source: self.source, unroll: never, jam: never, vectorize: never, ..LoopFacts::default() };
+        self.function.dfg.blocks[header].facts =
+            LoopFacts { source: self.source, unroll: never, jam: never, vectorize: never, ..LoopFacts::default() };
         let counter = self.function.dfg.add_phi(header, Type::I32, &[zero]);
         self.block = header;
         body(self, counter);
@@ -209,7 +229,8 @@ impl Sweep {
         for apart in (0..self.rows.ilog2()).map(|level| 1usize << level) {
             for low in (0..vectors.len()).filter(|index| index & apart == 0) {
                 let bytes = apart as u32 * self.distance * ty.lane_type().bytes();
-                [vectors[low], vectors[low + apart]] = context.target.exchange_blocks(b, [vectors[low], vectors[low + apart]], bytes);
+                [vectors[low], vectors[low + apart]] =
+                    context.target.exchange_blocks(b, [vectors[low], vectors[low + apart]], bytes);
             }
         }
         for (vector, index) in vectors.into_iter().zip(0..) {
@@ -235,8 +256,10 @@ fn add_tiled_path(function: &mut Function, context: &Context, nest: &Nest, vecto
     function.dfg.blocks[nest.preheader].first_successor_percent = Some(30);
 
     let mut b = Builder::after_phis(&mut function.dfg, function.cfg.entry());
-    let [tile_bytes, pitch, all_rows, first_rows] = [lanes * vector_bytes, vector_bytes, lanes, near_rows].map(|n| b.int(Type::I32, n.into()));
-    let slot = b.emit(Op::Alloca { align_log2: vector_bytes.ilog2() as u8 }, context.module.pointer_type(), &[tile_bytes]);
+    let [tile_bytes, pitch, all_rows, first_rows] =
+        [lanes * vector_bytes, vector_bytes, lanes, near_rows].map(|n| b.int(Type::I32, n.into()));
+    let slot =
+        b.emit(Op::Alloca { align_log2: vector_bytes.ilog2() as u8 }, context.module.pointer_type(), &[tile_bytes]);
     let tile = (Matrix { start: slot, pitch }, Access::aligned(vector_bytes));
 
     let source = function.dfg.blocks[nest.inner].facts.source;

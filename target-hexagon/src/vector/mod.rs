@@ -62,8 +62,14 @@ impl VectorHooks for Hexagon {
     }
 
     fn lower_scalar(&self, kernel: &Kernel, node: NodeId, known: &[(NodeId, Value)]) -> Option<(Program, Value, u32)> {
-        let version =
-            Version { unit: PAIRS, lanes: 1, placements: Default::default(), active_lanes: None, is_single_trip: true, refinement: None };
+        let version = Version {
+            unit: PAIRS,
+            lanes: 1,
+            placements: Default::default(),
+            active_lanes: None,
+            is_single_trip: true,
+            refinement: None,
+        };
         let mut lowering = Lowering::new(self, kernel, &version, kernel.program.clone(), Tactics::default());
         known.iter().for_each(|&(node, word)| lowering.remember(node, word));
         let result = lowering.value(node, 32).ok().filter(|_| !lowering.lacks_instruction)?[0];

@@ -165,7 +165,9 @@ impl Lowering<'_> {
 
     /// A register that goes round the vector loop: it starts as `start`, and [`Lowering::carry`] closes it.
     pub fn carried(&mut self, start: Value) -> Value {
-        if self.version.is_single_trip { return start; }
+        if self.version.is_single_trip {
+            return start;
+        }
         let phi = self.program.phi(Program::header(), self.program.dfg.ty(start));
         self.program.dfg[phi].args.push(start);
         phi

@@ -98,7 +98,7 @@ struct Reader<'a, 'f, 's> {
     uses: FxHashMap<Value, u32>,
     ranges: Ranges,
     /// The program's copy of each scalar.
- scalars: FxHashMap<Value, Value>,
+    scalars: FxHashMap<Value, Value>,
     nodes: FxHashMap<Value, NodeId>,
     /// The section of the instruction that is being lifted.
     user: Block,

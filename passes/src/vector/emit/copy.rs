@@ -147,7 +147,8 @@ impl<'a> Emitter<'a, '_> {
         let trips = b.binary_const(BinaryOp::LShr, left, variant.iterations.ilog2().into());
         let covered = b.binary_const(BinaryOp::And, left, -i64::from(variant.iterations));
         let done = if plan.is_whole { job.limit } else { b.binary(BinaryOp::Add, state.done, covered) };
-        let most_trips = job.body.most_count.and_then(|most| u32::try_from((most / u64::from(variant.iterations)).max(1)).ok());
+        let most_trips =
+            job.body.most_count.and_then(|most| u32::try_from((most / u64::from(variant.iterations)).max(1)).ok());
         let loops = !variant.version.is_single_trip || variant.lowered.leaves.is_some();
 
         let (blocks, copies) = self.copy_variant(variant, &state, left, loops);

@@ -244,7 +244,7 @@ impl Emitter<'_, '_> {
     }
 
     fn whole_trips(&mut self, mut state: State) -> State {
- let (plan, limit) = (&self.job.plan, self.job.limit);
+        let (plan, limit) = (&self.job.plan, self.job.limit);
         let mut peel: Option<Peel> = plan.peel;
         if let Some(always) = peel.take_if(|peel| peel.always) {
             state = self.peel(state, always);

@@ -77,11 +77,12 @@ pub fn sum(l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Val
     for &(term, factor) in terms {
         let (forms, ty, a, b) = adder(l, term)?;
         let zero = if ty == VECTOR { nothing } else { l.pair(nothing, nothing) };
-        
+
         for (a, b) in a.into_iter().zip(b) {
             totals.update(l, (ty, factor), zero, |l, total| match forms {
- Some(forms) => l.add_into(forms, total, a, b),
- None => l.op(V6_vaddw, &[total, a]), });
+                Some(forms) => l.add_into(forms, total, a, b),
+                None => l.op(V6_vaddw, &[total, a]),
+            });
         }
     }
     totals.close(l);

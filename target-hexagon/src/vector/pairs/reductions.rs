@@ -55,7 +55,9 @@ pub fn sum(l: &mut Lowering, terms: &[(NodeId, i128)], bits: u32) -> Outcome<Val
             && l.ordered_factors(a, b, 32, [true; 2]).is_some()
         {
             for (a, b) in l.value(a, 32)?.into_iter().zip(l.value(b, 32)?) {
-                totals.update(l, (Holds::OneSum, factor), zero, |l, total| l.add_into([M2_dpmpyss_s0, M2_dpmpyss_acc_s0], total, a, b));
+                totals.update(l, (Holds::OneSum, factor), zero, |l, total| {
+                    l.add_into([M2_dpmpyss_s0, M2_dpmpyss_acc_s0], total, a, b)
+                });
             }
         } else {
             let (holds, opcode) = if width == 64 { (Holds::OneSum, A2_addp) } else { (Holds::TwoWords, A2_vaddw) };
