@@ -23,12 +23,11 @@ use lowering::{Lowering, Tactics};
 const PAIRS: VectorUnit = VectorUnit { name: "register pairs", bytes: 8, has_partial_trips: false };
 const HVX: VectorUnit = VectorUnit { name: "HVX", bytes: 128, has_partial_trips: true };
 
-/// The narrowest lane that a kernel moves through memory, up to a word.
+/// The narrowest lane that a kernel moves through memory, up to a word. Lanes of three bytes fill whole registers
+/// only where single bytes do.
 fn narrowest_memory_bits(kernel: &Kernel) -> u32 {
     let bits = kernel.streams.values().map(|stream| match stream.stride {
-        LaneStride::Bytes(stride) if (1..4).contains(&stride.unsigned_abs()) => {
-            stride.unsigned_abs().next_power_of_two() * 8
-        }
+        LaneStride::Bytes(stride) if (1..4).contains(&stride.unsigned_abs()) => 8 << stride.trailing_zeros(),
         _ => 32,
     });
     bits.min().unwrap_or(32)

@@ -60,7 +60,8 @@ impl Emitter<'_, '_> {
     fn scalar_facts(&self, max_trips: Option<u32>) -> LoopFacts {
         let facts = self.function.dfg.blocks[self.job.body.header].facts;
         let (vectorize, jam) = (Request::Never, Request::Never);
-        LoopFacts { vectorize, jam, role: LoopRole::Remainder, min_trips: 1, max_trips, ..facts }
+        let role = if self.job.plan.leaves_room { facts.role } else { LoopRole::Remainder };
+        LoopFacts { vectorize, jam, role, min_trips: 1, max_trips, ..facts }
     }
 
     /// Leads every way that has iterations left into the original loop.
