@@ -254,7 +254,7 @@ impl Generator {
                 self.call(name, bits, &[x, y])
             }
             _ => match self.pick(&["abs", "ctpop", "ctlz", "cttz", "bitreverse", "bswap", "fshl", "fshr"]) {
-                "bswap" if bits % 16 != 0 => x,
+                "bswap" if !bits.is_multiple_of(16) => x,
                 name @ ("fshl" | "fshr") => {
                     let y = if self.rng.bool() { x.clone() } else { self.leaf(bits) };
                     let amount = self.operand(bits, 0);
