@@ -153,7 +153,7 @@ fn descriptor_flags(row: &Row, flags: &[String]) -> Vec<String> {
     let has = |flag: &str| flags.iter().any(|name| name == flag);
     let (conditional, accesses) = (has("PREDICATED") || has("CONDITIONAL"), row.value("bytes").is_some());
     let vector = row.name.starts_with("V6_");
-    let ordered = has("EFFECTS") || has("SOLO_AX") || has("SOLO") && !vector || row.syntax.contains("vtmp");
+    let ordered = has("EFFECTS") || has("SOLO_AX") || has("SOLO") && !vector || row.syntax.contains("vtmp.");
     let described = [
         ("LOAD", has("LOADS") && (accesses || has("EFFECTS"))),
         ("STORE", has("STORES")),

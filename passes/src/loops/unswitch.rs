@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::Context;
 use hexweave_mir::diagnostic::Diagnostic;
-use hexweave_mir::ir::{Function, Op, Type, Value};
+use hexweave_mir::ir::{Dfg, Function, IntPredicate, Op, Type, Value};
 use hexweave_mir::loop_facts::{LoopRole, Request, Topic};
 use rustc_hash::FxHashSet;
 
@@ -90,10 +90,21 @@ fn plan(function: &Function, id: Loop) -> Option<Plan> {
         if shared > SHARED_LIMIT || has_shared_loop {
             return None;
         }
+        let nests =
+            sides.each_ref().map(|side| loops.children(id).iter().any(|&child| side.contains(&loops.header(child))));
         let own = sides.map(|side| size_of(dfg, side) - shared);
-        let skips = [0, 1].map(|side| own[side] <= SKIP_SIZE && own[1 - side] > SKIP_SIZE && !loops.is_innermost(id));
+        let is_idle = |side: usize| own[side] <= SKIP_SIZE && own[1 - side] > SKIP_SIZE && !loops.is_innermost(id);
+        let skips =
+            [0, 1].map(|side| is_idle(side) || is_count_test(dfg, condition) && !nests[side] && nests[1 - side]);
         Some(Plan { shape: Shape::of(function, id)?, branch, skips })
     })
+}
+
+/// Whether a condition looks like the test that skips a loop of no trips.
+fn is_count_test(dfg: &Dfg, condition: Value) -> bool {
+    let inst = &dfg[condition];
+    matches!(inst.op, Op::ICmp(IntPredicate::Sgt | IntPredicate::Slt))
+        && matches!(dfg.as_const(inst.args[1]), Some(0 | 1))
 }
 
 /// The blocks of a loop that can run when a condition has one outcome.
@@ -129,7 +140,7 @@ fn apply(function: &mut Function, context: &Context, plan: &Plan) {
             }
             if skips {
                 let facts = &mut function.dfg.blocks[block].facts;
-                (facts.role, facts.vectorize) = (LoopRole::Remainder, Request::Never);
+                (facts.role, facts.vectorize) = (LoopRole::Fallback, Request::Never);
             }
         }
     }

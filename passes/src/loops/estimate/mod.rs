@@ -21,7 +21,8 @@ use body::{Body, Saving};
 /// The most loops that one nest may have to be priced.
 pub const MAX_LOOPS: usize = 8;
 /// The trip counts that stand for one that is not known: two long ones and two short ones.
-const SAMPLES: [u32; 4] = [32, 61, 6, 11];
+/// The long ones leave the least and the most to a remainder loop.
+const SAMPLES: [u32; 4] = [32, 63, 6, 11];
 const LONG_SAMPLES: usize = 2;
 /// What short runs and code size weigh in a score, where long runs weigh 1.
 const SHORT_WEIGHT: f32 = 0.5;
