@@ -60,11 +60,13 @@ pub(super) fn shape(
             attempts.extend((!sizes.is_empty() && !attempts.contains(&attempt)).then_some(attempt));
         }
     }
+    let mut best: Option<(usize, Shape)> = None;
     'attempts: for (sizes, origin) in attempts.into_iter().chain([(Vec::new(), 0)]) {
         let linear = sizes.iter().map(|size| parameters.linearise(size)).collect::<Result<Vec<_>, _>>()?;
         let relations = footprints.iter().map(|each| each.offset.as_ref().and(each.length.as_ref()));
         let relations = relations.map(|known| known.map(|_| Set::empty())).collect();
         let mut shape = Shape { origin, element_bytes, sizes: linear, relations, out_of_range: Set::empty() };
+        let mut not_affine = 0;
         for span in &spans {
             let relation = &mut shape.relations[span.footprint];
             match subscripts(span, origin, &sizes, &shape.sizes, parameters, budget) {
@@ -73,12 +75,15 @@ pub(super) fn shape(
                     shape.out_of_range = shape.out_of_range.union(&outside);
                 }
                 Ok(None) => continue 'attempts,
-                Err(Undecided) => *relation = None,
+                Err(Undecided) => (*relation, not_affine) = (None, not_affine + 1),
             }
         }
-        return Ok(shape);
+        if not_affine == 0 {
+            return Ok(shape);
+        }
+        best = best.filter(|best| best.0 <= not_affine).or(Some((not_affine, shape)));
     }
-    unreachable!("a flat array has no subscript that could be out of range")
+    best.map(|best| best.1).ok_or(Undecided)
 }
 
 fn element_size(footprints: &[Footprint], type_strides: &[i64]) -> i64 {

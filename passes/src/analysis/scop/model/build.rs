@@ -23,7 +23,7 @@ use crate::analysis::alias::Alias;
 use crate::analysis::integer_set::{Budget, Set, Variable};
 use crate::analysis::scev::{Arena, Printer, Scev, is_analyzable};
 
-const STEPS: usize = 5_000_000;
+const STEPS: usize = 1_000_000;
 
 /// What the models of a function's regions share.
 pub(super) struct Surroundings<'f> {

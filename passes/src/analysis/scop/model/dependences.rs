@@ -5,7 +5,7 @@ use crate::analysis::integer_set::{Affine, Budget, Conjunction, Constraint, Set,
 
 /// For one pair of accesses and one carrying loop, and for all of a region.
 const STEPS_FOR_ONE: usize = 100_000;
-const STEPS_FOR_ALL: usize = 50_000_000;
+const STEPS_FOR_ALL: usize = 4_000_000;
 
 /// The locals that stand for an element's subscripts, and for the second relation's own, start here.
 const ELEMENT: u32 = 1 << 30;
