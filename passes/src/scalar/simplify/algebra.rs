@@ -109,6 +109,10 @@ impl Numbering<'_> {
         let inner = self.with_constant(a, op);
         let has_negation = number != i64::MIN >> (64 - bits);
         match (op, inner) {
+            // Where the promise fails, `or` differs from the sum that the analyses take it for.
+            (Or, _) if flags.contains(Flags::DISJOINT) && bits >= 32 && number > 0 => {
+                Some(self.binary_const(Add, a, number, Flags::NSW | Flags::NUW))
+            }
             (Sub, _) => Some(self.binary_const(
                 Add,
                 a,
