@@ -29,8 +29,8 @@ pub struct Kernel {
 pub enum Failure {
     /// The packet of this node is not legal.
     Packet(u16),
-    /// The results of these nodes are live where registers are scarcest.
-    Registers(Vec<u16>),
+    /// Where registers are scarcest, this many too many are live, among them the results of these nodes.
+    Registers { excess: i32, crowd: Vec<u16> },
 }
 
 impl Kernel {
@@ -68,7 +68,7 @@ impl Kernel {
         let arcs = kernel.arcs(graph);
         let (excess, crowd) = most_crowded(graph, target.info(), &arcs, reserved);
         let registers = if excess > 0 { None } else { colour(graph, target.info(), &arcs, reserved) };
-        kernel.registers = registers.ok_or(Failure::Registers(crowd))?;
+        kernel.registers = registers.ok_or(Failure::Registers { excess, crowd })?;
         kernel.used = kernel.registers.iter().flatten().fold(0, |used, &reg| used | target.info().units(reg));
         Ok(kernel)
     }

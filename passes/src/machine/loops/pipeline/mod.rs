@@ -142,7 +142,7 @@ fn schedule(
     }
     let model = CostModel { facts: data.facts, constant_trips, predicates, callee_saved: callee_saved(context) };
     let most_unroll = if data.facts.unroll == Request::Never { 1 } else { u32::MAX };
-    Search { function, target, model, reserved, best: None, lacked_registers: false, moves_left: 0 }.run(
+    Search { function, target, model, reserved, best: None, excess: None, moves_left: 0 }.run(
         most_unroll,
         |unroll, resumes| {
             let nexts = data.phis.iter().filter(|_| resumes).map(|phi| phi.args[latch]);

@@ -38,7 +38,6 @@ pub struct Repair<'a> {
     lifetime_costs: Vec<i32>,
     waiting: VecDeque<u16>,
     noise: u32,
-    pub lacked_registers: bool,
 }
 
 impl<'a> Repair<'a> {
@@ -68,7 +67,6 @@ impl<'a> Repair<'a> {
             lifetime_costs: (0..graph.len()).map(temporaries).collect(),
             waiting: VecDeque::new(),
             noise: 1,
-            lacked_registers: false,
         }
     }
 
@@ -87,7 +85,7 @@ impl<'a> Repair<'a> {
             match Kernel::new(self.graph, self.target, self.interval, times, reserved) {
                 Ok(kernel) => return Some(kernel),
                 Err(Failure::Packet(member)) => self.eject(member),
-                Err(Failure::Registers(crowd)) => self.shorten(crowd)?,
+                Err(Failure::Registers { crowd, .. }) => self.shorten(crowd)?,
             }
         }
         None
@@ -118,7 +116,6 @@ impl<'a> Repair<'a> {
 
     /// Places anew the ends of the values that wait longest for their last reader.
     fn shorten(&mut self, crowd: Vec<u16>) -> Option<()> {
-        self.lacked_registers = true;
         let times = Times { graph: self.graph, times: &self.times, interval: self.interval };
         let last_read = |node: u16| {
             let reads = self.graph.outgoing(node.into()).iter().filter(|edge| edge.is_data());

@@ -2,7 +2,7 @@
 
 use super::body::{Body, MAX_INSTS};
 use super::bounds::{Recurrence, Relief, Resources, relay_long_lifetimes, relieve};
-use super::colour::Kernel;
+use super::colour::{Failure, Kernel};
 use super::cost::{CostModel, Shape};
 use super::graph::{Graph, MAX_STAGES};
 use super::order::{results_first, turns};
@@ -20,6 +20,8 @@ use std::cmp::Reverse;
 const ORDERS: usize = 6;
 /// The budget of one repair. A rolled body gets two, and an unrolled one gets one.
 const REPAIR_MOVES_PER_NODE: u32 = 12;
+/// Repair seldom finds more registers than this.
+const REPAIRABLE_EXCESS: i32 = 2;
 /// Bodies up to this size are searched with backtracking.
 const SMALL_BODY: usize = 32;
 /// Only bodies that stay this small are unrolled.
@@ -42,7 +44,8 @@ pub struct Search<'a> {
     pub model: CostModel,
     pub reserved: RegUnits,
     pub best: Option<Pipeline>,
-    pub lacked_registers: bool,
+    /// At the interval in hand, the fewest registers that a placement had too many, if one failed for registers.
+    pub excess: Option<i32>,
     pub moves_left: u32,
 }
 
@@ -62,7 +65,7 @@ impl Search<'_> {
                 let _ = self.try_body(body(unroll, leaves_rest));
             }
         }
-        self.best.ok_or_else(|| match self.lacked_registers {
+        self.best.ok_or_else(|| match self.excess.is_some() {
             true => Refusal::with_hint("it needs more registers than there are", "split the loop, or unroll it less"),
             false => Refusal::new("no schedule was found within the search's budget"),
         })
@@ -105,6 +108,16 @@ impl Search<'_> {
                 }
                 Relief::Failed => {}
             }
+            // Before many intervals are tried for want of registers, the longest shows whether any will do.
+            if self.best.is_none() && self.excess.is_some() && interval < last {
+                self.try_interval(
+                    &Problem { graph: &graph, resources: &resources, recurrence: &recurrence, interval: last },
+                    bounds,
+                );
+                if self.best.is_none() {
+                    break;
+                }
+            }
             interval += 1 + (interval - least) / 3 + least / 48;
         }
         let is_own = |&node: &usize| graph.body.steps[graph.cells.nodes[node].step].is_from_source;
@@ -123,6 +136,7 @@ impl Search<'_> {
         if !problem.is_feasible() {
             return;
         }
+        self.excess = None;
         let mut placer = Placer::new(graph, self.target, resources, interval);
         let path = placer.depths.iter().max().map_or(1, |depth| depth + 1);
         // One stage leaves the slots at either end of the longest path empty, so it needs room to spare.
@@ -138,13 +152,20 @@ impl Search<'_> {
             if let Some(kernel) = self.place(problem, &mut placer, stages) {
                 return self.offer(graph, kernel, bounds);
             }
-            if index == roomy.min(choices.len() - 1) && stages > 1 {
+            if self.excess > Some(REPAIRABLE_EXCESS) {
+                return;
+            }
+            if (index == roomy.min(choices.len() - 1) || self.excess.is_some()) && stages > 1 {
                 if let Some(kernel) = self.repair(problem, &placer, stages) {
                     return self.offer(graph, kernel, bounds);
                 }
                 if let Some((graph, kernel)) = self.place_with_relays(problem, stages) {
                     return self.offer(&graph, kernel, bounds);
                 }
+            }
+            // More stages need more registers.
+            if self.excess.is_some() {
+                return;
             }
         }
     }
@@ -172,10 +193,12 @@ impl Search<'_> {
         for order in 0..ORDERS {
             let Some(times) = problem.times(self.target, placer, order, stages) else { continue };
             let kernel = Kernel::new(problem.graph, self.target, problem.interval, times, self.reserved);
-            self.lacked_registers |= kernel.is_err();
+            if let Err(Failure::Registers { excess, .. }) = kernel {
+                self.excess = Some(self.excess.map_or(excess, |least| least.min(excess)));
+            }
             let saved = |kernel: &Kernel| (kernel.used & self.model.callee_saved).count_ones();
             best = best.into_iter().chain(kernel).min_by_key(|kernel| (kernel.stages(), saved(kernel)));
-            if best.as_ref().is_some_and(|best| saved(best) == 0) {
+            if best.as_ref().is_some_and(|best| saved(best) == 0 || order >= ORDERS / 2 - 1) {
                 break;
             }
         }
@@ -185,7 +208,7 @@ impl Search<'_> {
     /// Waiting for slots stretches lifetimes beyond what latencies need. This finds where, and adds moves there.
     fn place_with_relays(&mut self, problem: &Problem, stages: i32) -> Option<(Graph, Kernel)> {
         let (target, interval) = (self.target, problem.interval);
-        if self.lacked_registers || self.model.facts.role != LoopRole::Main {
+        if self.excess.is_some() || self.model.facts.role != LoopRole::Main {
             return None;
         }
         let free = Problem { graph: &problem.graph.with_unbounded_lifetimes(), ..*problem };
@@ -216,7 +239,6 @@ impl Search<'_> {
         let kernel =
             repair.run(&turns(graph, &source, |node| resources.demands[node][scarcest] > 0), self.reserved, &mut moves);
         self.moves_left -= allowed - moves;
-        self.lacked_registers |= repair.lacked_registers;
         kernel
     }
 }
