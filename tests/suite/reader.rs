@@ -65,6 +65,7 @@ fn line_endings_and_a_byte_order_mark_change_nothing() {
     let assembly = |name: &str, text: &str| run(hexweave().arg("compile").arg(scratch.write(name, text)));
     let expected = assembly("clean.ll", &text);
     assert!(expected.contains("größe"));
+    assert_eq!(assembly("carriage returns.ll", &text.replace('\n', "\r")), expected);
     assert_eq!(assembly("from windows.ll", &format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"))), expected);
 }
 

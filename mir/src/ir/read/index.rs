@@ -1,7 +1,7 @@
 //! A first quick walk that finds where each item starts, so that items can be read in any order, or not at all.
 
 use super::Result;
-use super::lexer::{Kind, Lexer, find_from, is_name_byte};
+use super::lexer::{Kind, Lexer, find_from, is_name_byte, line_end};
 use crate::diagnostic::Diagnostic;
 use rustc_hash::FxHashMap;
 
@@ -84,7 +84,7 @@ impl<'a> Index<'a> {
                     return lexer.expected("`=`");
                 }
                 index.nodes.insert(name, lexer.offset + 1);
-                at = find_from(source, offset as usize, b'\n');
+                at = line_end(source, offset as usize);
                 continue;
             }
             let mut labels = Vec::new();
@@ -119,7 +119,7 @@ impl<'a> Index<'a> {
 }
 
 const STRUCTURAL: [bool; 256] = {
-    let (mut table, bytes, mut index) = ([false; 256], b"\n;\":([{)]}", 0);
+    let (mut table, bytes, mut index) = ([false; 256], b"\r\n;\":([{)]}", 0);
     while index < bytes.len() {
         table[bytes[index] as usize] = true;
         index += 1;
@@ -134,8 +134,8 @@ fn skip_item<'a>(source: &'a str, start: usize, has_body: bool, labels: &mut Vec
     while let Some(skipped) = bytes[at..].iter().position(|&byte| STRUCTURAL[byte as usize]) {
         at += skipped;
         match bytes[at] {
-            b'\n' if depth == 0 && complete => return Ok(at),
-            b';' => at = find_from(source, at, b'\n') - 1,
+            b'\n' | b'\r' if depth == 0 && complete => return Ok(at),
+            b';' => at = line_end(source, at) - 1,
             b'"' => {
                 last_string = at;
                 at = find_from(source, at + 1, b'"');

@@ -54,6 +54,11 @@ pub(super) fn find_from(source: &str, start: usize, wanted: u8) -> usize {
     memchr::memchr(wanted, &source.as_bytes()[start..]).map_or(source.len(), |found| start + found)
 }
 
+/// Like LLVM, we end a line at either kind of break.
+pub(super) fn line_end(source: &str, start: usize) -> usize {
+    memchr::memchr2(b'\n', b'\r', &source.as_bytes()[start..]).map_or(source.len(), |found| start + found)
+}
+
 impl<'a> Lexer<'a> {
     pub fn at(source: &'a str, offset: u32) -> Self {
         let mut lexer = Self { source, next: offset as usize, kind: Kind::End, text: "", offset, starts_line: false };
@@ -68,9 +73,9 @@ impl<'a> Lexer<'a> {
         self.starts_line = false;
         let first = loop {
             match bytes.get(at) {
-                Some(b' ' | b'\t' | b'\r') => at += 1,
-                Some(b'\n') => (at, self.starts_line) = (at + 1, true),
-                Some(b';') => at = find_from(self.source, at, b'\n'),
+                Some(b' ' | b'\t') => at += 1,
+                Some(b'\n' | b'\r') => (at, self.starts_line) = (at + 1, true),
+                Some(b';') => at = line_end(self.source, at),
                 Some(&byte) => break byte,
                 None => {
                     (self.kind, self.text, self.offset, self.starts_line) = (Kind::End, "", bytes.len() as u32, true);
