@@ -167,9 +167,8 @@ impl Builder<'_, '_, '_, '_> {
     /// Puts each class after those that it needs, and narrows its context to theirs. Also returns their old numbers.
     fn in_load_order(&mut self, mut classes: Vec<InvariantLoad>) -> (Vec<InvariantLoad>, Vec<usize>) {
         let (invariants, dfg) = (self.values.invariants, &self.around.function.dfg);
-        for at in 0..classes.len() {
-            classes[at].context = self.tidy(&classes[at].context);
-            let class = &mut classes[at];
+        for (at, class) in classes.iter_mut().enumerate() {
+            class.context = self.tidy(&class.context);
             let sizes = self.accesses.arrays[class.array].sizes.iter().flat_map(|size| size.variables());
             let parameters = class.context.variables().chain(sizes).filter_map(Variable::as_parameter);
             let sources = parameters.flat_map(|at| &self.values.parameters.sources[at as usize]);
