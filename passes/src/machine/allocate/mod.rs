@@ -26,7 +26,7 @@ use crate::machine::frequency::Frequencies;
 use colour::{Colouring, Order};
 use cranelift_entity::EntityRef;
 use evict::{History, Reach};
-use hexweave_mir::context::Context;
+use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::machine::{
     Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, RegUnits, Stage, TargetInfo, VirtReg,
@@ -105,22 +105,26 @@ impl Allocator<'_> {
         info.units_of(info.class(singles_of(info, bank)).allocatable) & !self.context.target.reserved(self.function)
     }
 
+    /// Whether a bank that does not fit goes to regalloc2 now. Unoptimised code is not worth relieving first.
+    fn splits(&self, bank: RegBank) -> bool {
+        let is_due = self.rounds[bank as usize] >= SLACK.len() || self.context.options.opt_level == OptLevel::None;
+        is_due && self.context.target.holder(bank).is_none() && split::is_possible(self.function)
+    }
+
     /// Settles some banks, or brings one closer to that.
     fn step(&mut self) -> Result<(), Diagnostic> {
         let (context, info) = (self.context, self.context.target.info());
         let ranges = Ranges::new(self.function, context, self.open, &self.frequencies);
         let webs = Webs::new(&ranges, info);
         let peaks = pressure::peaks(&ranges, &webs, info);
-        let is_overfull = |&bank: &RegBank| self.rounds[bank as usize] == 0 && peaks[bank as usize] > self.usable(bank).count_ones();
+        let is_overfull = |&bank: &RegBank| self.rounds[bank as usize] == 0 && !self.splits(bank) && peaks[bank as usize] > self.usable(bank).count_ones();
         if let Some(bank) = self.open.iter().find(is_overfull) {
             return self.relieve(bank, (&ranges, &webs), Vec::new());
         }
         let colouring = colour(self.function, context, &ranges, webs);
         let failed = colouring.failed_banks(&ranges, info);
-        if let Some(bank) = failed.iter().next()
-            && (self.rounds[bank as usize] < SLACK.len() || context.target.holder(bank).is_some() || !split::is_possible(self.function))
-        {
-            let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(self.function, &ranges, node));
+        if let Some(bank) = failed.iter().next().filter(|&bank| !self.splits(bank)) {
+let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(self.function, &ranges, node));
             let uncoloured = uncoloured.filter(|&reg| info.class(self.function.classes[reg]).bank == bank).collect();
             return self.relieve(bank, (&ranges, &colouring.webs), uncoloured);
         }

@@ -12,7 +12,7 @@ use crate::machine::effects::{clobbers, end_of_body};
 use crate::machine::frequency::Frequencies;
 use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::Block;
-use hexweave_mir::context::Context;
+use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::machine::{
     Exit, MachineFunction, MachineInst, Opcode, Operand, OperandKind, PhysReg, Reg, RegClass, RegOperand, RegUnits,
     Role, Slot, TargetInfo,
@@ -156,7 +156,10 @@ pub fn allocate(
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };
-    let algorithm = if view.insts.len() > LARGE_FUNCTION { ra::Algorithm::Fastalloc } else { ra::Algorithm::Ion };
+    let is_hurried = view.insts.len() > LARGE_FUNCTION || context.options.opt_level == OptLevel::None;
+// The single-pass algorithm cannot confine an operand to some of the registers.
+let is_limited = view.operands.iter().any(|operand| matches!(operand.constraint(), ra::OperandConstraint::Limit(_)));
+let algorithm = if is_hurried && !is_limited { ra::Algorithm::Fastalloc } else { ra::Algorithm::Ion };
     let options = ra::RegallocOptions { verbose_log: false, validate_ssa: false, algorithm };
     SCRATCH.with_borrow_mut(|scratch| {
         let output = ra::run_with_ctx(&view, &environment, &options, scratch)?;
