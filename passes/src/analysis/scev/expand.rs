@@ -19,6 +19,8 @@ type Family<'a> = (Block, Option<Value>, Expr<'a>);
 #[derive(Default)]
 pub struct Expander<'a> {
     emitted: FxHashMap<(Expr<'a>, Block), Value>,
+    /// The first values of phis, by their preheader, which they dominate.
+    starts: FxHashMap<(Expr<'a>, Block), Value>,
     /// What is valid wherever its expression has a meaning.
     everywhere: FxHashMap<Expr<'a>, Value>,
     /// The recurrences from which others of their family may be derived by one addition.
@@ -92,11 +94,10 @@ impl<'a> Expander<'a> {
         if let Some(number) = expr.as_constant() {
             return function.dfg.int(Type::int(expr.bits()), number);
         }
-        if let Some(&value) = self.everywhere.get(&expr) {
+        if let Some(&value) = self.everywhere.get(&expr).or_else(|| self.starts.get(&(expr, block))) {
             return value;
         }
         while let Some(id) = self.loop_around(function, block)
-            && !self.emitted.contains_key(&(expr, block))
             && !varies(function, expr, id)
             && let Some(preheader) = function.cfg.preheader(id)
         {
@@ -237,7 +238,7 @@ impl<'a> Expander<'a> {
             Some((relative, distance, _)) => self.emit_addition(function, preheader, relative, distance),
             None => self.emit(function, preheader, start),
         };
-        self.emitted.insert((start, preheader), value);
+        self.starts.insert((start, preheader), value);
         self.add_relative(family, start);
         value
     }
