@@ -95,7 +95,8 @@ fn suits(op: BinaryOp, ty: Type) -> bool {
 
 /// Whether `condition` can choose among values of this type, as a whole or by lanes.
 fn guards(condition: Type, ty: Type) -> bool {
-    condition == Type::I1 || condition == ty.with_int_bits(1)
+    let has_bit_for_each_byte = ty.is_vector() && condition == Type::int_vector(1, ty.bytes());
+    condition == Type::I1 || condition == ty.with_int_bits(1) || has_bit_for_each_byte
 }
 
 fn is_valid_cast(cast: CastOp, from: Type, to: Type) -> bool {

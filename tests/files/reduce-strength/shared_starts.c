@@ -1,17 +1,10 @@
 // RUN: hexweave opt %s --passes canonical-loops,reduce-strength --verify-each
 
-// Both inner loops start at the same rows, and neither runs before the other on every path.
-void either(volatile char *v, int skip, int width, int height) {
-  int y = 0;
-  do {
-    int x = 0;
-    if (v[-1])
-      do v[skip + x] = v[skip + width + x] + v[skip + 2 * width + x];
-      while (++x != height);
-    else
-      do v[skip + width + x] = v[skip + x] - 1;
-      while (++x != width);
-  } while (++y != height);
+// The last loop starts at the same rows as the nest, which need not have run.
+void rows(volatile char *v, int skip, int width, int height) {
+  for (int y = 0; y < height; y++)
+    for (int x = 0; x < width; x++) v[skip + x] = v[skip + width + x] + v[skip + 2 * width + x];
+  for (int x = 0; x < width; x++) v[skip + x] = v[skip + width + x];
 }
-// check: @either
+// check: @rows
 // not: mul
