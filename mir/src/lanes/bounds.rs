@@ -31,7 +31,7 @@ impl Bounds {
     }
 
     pub fn fits(self, bits: u32, signed: bool) -> bool {
-        self.within(Self::of_type(bits, signed))
+        bits < i128::BITS && self.within(Self::of_type(bits, signed))
     }
 
     /// Whether `bits` hold every number as signed, or else as unsigned. `None` if neither.
