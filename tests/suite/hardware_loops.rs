@@ -1,6 +1,8 @@
 //! Hand-written machine loops of every shape, converted to hardware loops and run on QEMU.
 
-use hexweave_tests::{Scratch, hexweave, run};
+use crate::trip_counts::stb_as_ir;
+use hexweave_tests::{FRONT_END, Scratch, file_to_ir, hexweave, judge_sources, run};
+use serde_json::Value;
 use std::fmt::Write;
 
 /// For each predicate: its C operator, whether it is signed, the compare's stem, whether the compare's operands are
@@ -206,4 +208,32 @@ fn loops_make_the_right_trips_near_every_edge() {
     assert_eq!(output, "done");
     // Only 64-bit counters whose step is variable or over 32 bits are refused.
     assert!(converted >= total - 2 * PREDICATES.len(), "{converted} of {total} loops were converted");
+}
+
+/// How many of the compiled loops that could be hardware loops are, and the reason for each of the others.
+fn share(ir: &str) -> (usize, Vec<String>) {
+    let scratch = Scratch::new();
+    let report = run(hexweave().args(["loops", "--json"]).arg(scratch.write("input.ll", ir)));
+    let (mut converted, mut refused) = (0, Vec::new());
+    for source in
+        serde_json::from_str::<Vec<Value>>(&report).unwrap().iter().filter(|each| each["trip_count"].is_string())
+    {
+        for copy in source["compiled"].as_array().unwrap().iter().filter(|copy| copy["height"].as_u64() <= Some(1)) {
+            match copy["no_hardware_loop"]["reason"].as_str() {
+                None => converted += usize::from(copy["hardware_loop"].is_string()),
+                Some(reason) if reason.starts_with("it calls") && !reason.contains("helper") => {}
+                Some(reason) => refused.push(format!("{} {}: {reason}", source["function"], source["header"])),
+            }
+        }
+    }
+    (converted, refused)
+}
+
+#[test]
+fn nearly_every_countable_loop_of_real_code_becomes_a_hardware_loop() {
+    let kernels = judge_sources("kernels").into_iter().map(|source| file_to_ir(&source, FRONT_END));
+    let (converted, refused): (Vec<usize>, Vec<Vec<String>>) = kernels.chain(stb_as_ir()).map(|ir| share(&ir)).unzip();
+    let (converted, refused): (usize, _) = (converted.iter().sum(), refused.concat());
+    println!("{converted} hardware loops, and {} refusals:\n{}", refused.len(), refused.join("\n"));
+    assert!(converted > 500 && converted * 100 >= (converted + refused.len()) * 97);
 }
