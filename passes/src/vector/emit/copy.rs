@@ -37,7 +37,9 @@ impl<'a> Emitter<'a, '_> {
             for value in values {
                 let Inst { mut op, ty, flags, ref args, .. } = program.dfg[value];
                 if let Some(access) = op.access_mut().filter(|access| access.tag.0 > 0) {
-                    access.scope = self.job.scopes[std::mem::take(&mut access.tag).0 as usize - 1];
+                    let scope = self.job.scopes[std::mem::take(&mut access.tag).0 as usize - 1];
+                    // Without its loop, a scope would seem to hold across the trips of the loop around.
+                    access.scope = if loops { scope } else { Default::default() };
                 }
                 if op == Op::Phi && section == Program::header() && !loops {
                     copies[value] = copies[args[0]];
