@@ -3,6 +3,7 @@
 use super::loops::LoopReport;
 use super::{MachineInst, Reg, RegClass, RegUnits, Region, VirtReg};
 use crate::cfg::{Block, Cfg};
+use crate::diagnostic::Diagnostic;
 use crate::ir::{Function, FunctionAttributes, Global, Loc};
 use crate::loop_facts::{LoopFacts, Remark};
 use crate::memory_facts::MemoryFacts;
@@ -155,6 +156,15 @@ impl MachineFunction {
             memory_facts: source.memory_facts.clone(),
             remarks: source.remarks.clone(),
             loop_reports: Vec::new(),
+        }
+    }
+
+    /// For the passes that run between allocation and packets.
+    pub fn require_allocated(&self) -> Result<(), Diagnostic> {
+        match self.stage {
+            Stage::Ssa => Err(Diagnostic::new("this pass needs physical registers: run `allocate` first")),
+            Stage::Allocated => Ok(()),
+            Stage::Packets => Err(Diagnostic::new("this pass cannot run on code that is in packets already")),
         }
     }
 

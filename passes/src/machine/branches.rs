@@ -32,6 +32,7 @@ struct Simplifier<'a> {
 }
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    function.require_allocated()?;
     if function.cfg.blocks().len() == 1 {
         return Ok(());
     }
@@ -39,10 +40,12 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
     let mut is_pinned = named_blocks(function);
     let dominators = function.cfg.dominators();
     for &block in &order {
-        let is_back_edge = |&pred: &Block| dominators.is_reachable(pred) && dominators.position(pred) >= dominators.position(block);
+        let is_back_edge =
+            |&pred: &Block| dominators.is_reachable(pred) && dominators.position(pred) >= dominators.position(block);
         is_pinned[block] |= function.cfg.preds(block).iter().any(is_back_edge);
     }
-    let unreachable: Vec<Block> = function.cfg.all_blocks().filter(|&block| !function.cfg.dominators().is_reachable(block)).collect();
+    let unreachable: Vec<Block> =
+        function.cfg.all_blocks().filter(|&block| !function.cfg.dominators().is_reachable(block)).collect();
     let (liveness, frequencies) = (Liveness::new(function, context), Frequencies::new(function, context.target.info()));
     frequencies.record(function, &order);
     let mut simplifier = Simplifier { function, context, is_pinned, liveness, frequencies };
@@ -107,7 +110,10 @@ impl Simplifier<'_> {
         let ends_loop = matches!(function.blocks[block].exit, Exit::EndLoop(_));
         let is_empty = |&&side: &&Block| {
             let data = &function.blocks[side];
-            data.insts.is_empty() && data.exit == Exit::Jump && !self.is_pinned[side] && cfg.succs(side)[0] != side
+            data.insts.is_empty()
+                && data.exit == Exit::Jump
+                && !self.is_pinned[side]
+                && cfg.succs(side)[0] != side
                 && !(ends_loop && cfg.succs(block).contains(&cfg.succs(side)[0]))
         };
         let Some(&side) = cfg.succs(block).iter().find(is_empty) else { return false };
@@ -120,9 +126,14 @@ impl Simplifier<'_> {
         let (function, target, info) = (&*self.function, self.context.target, self.context.target.info());
         let guard = |inst: &MachineInst| {
             let written = writes(function, self.context, inst);
-            if written & info.units(predicate) != 0 || info.instr(inst.opcode).flags.intersects(InstrFlags::CALL | LEAVES) {
+            if written & info.units(predicate) != 0
+                || info.instr(inst.opcode).flags.intersects(InstrFlags::CALL | LEAVES)
+            {
                 None
-            } else if is_pure(info, inst) && written & self.liveness.live_in(other) == 0 && written & self.liveness.live_in(function.cfg.succs(side)[0]) == 0 {
+            } else if is_pure(info, inst)
+                && written & self.liveness.live_in(other) == 0
+                && written & self.liveness.live_in(function.cfg.succs(side)[0]) == 0
+            {
                 Some(inst.clone())
             } else {
                 let is_harmless = is_pure(info, inst) && written & self.liveness.live_in(other) == 0;
@@ -134,10 +145,16 @@ impl Simplifier<'_> {
 
     fn predicate(&mut self, block: Block) -> bool {
         let (function, cfg) = (&*self.function, &self.function.cfg);
-        let (Exit::Branch(Reg::Phys(predicate)), &[first, second]) = (function.blocks[block].exit, cfg.succs(block)) else { return false };
+        let (Exit::Branch(Reg::Phys(predicate)), &[first, second]) = (function.blocks[block].exit, cfg.succs(block))
+        else {
+            return false;
+        };
         let is_side = |side: Block| {
             let data = &function.blocks[side];
-            data.exit == Exit::Jump && cfg.preds(side).len() == 1 && !self.is_pinned[side] && data.insts.len() <= PREDICATED_TO_JOIN
+            data.exit == Exit::Jump
+                && cfg.preds(side).len() == 1
+                && !self.is_pinned[side]
+                && data.insts.len() <= PREDICATED_TO_JOIN
         };
         if function.blocks[block].frozen {
             return false;
@@ -150,7 +167,14 @@ impl Simplifier<'_> {
             let share = self.frequencies.share(function, block, index);
             let is_diamond = is_side(other) && cfg.succs(other)[0] == next;
             let ends_branch = next == other || is_diamond && self.guarded(other, predicate, index != 0, next).is_some();
-            let is_worthwhile = if ends_branch { share > 0.1 || length <= PREDICATED_ON_THE_WAY } else { length <= PREDICATED_ON_THE_WAY && (0.1..=0.5).contains(&share) && cfg.preds(next).len() > 1 && !self.is_pinned[next] };
+            let is_worthwhile = if ends_branch {
+                share > 0.1 || length <= PREDICATED_ON_THE_WAY
+            } else {
+                length <= PREDICATED_ON_THE_WAY
+                    && (0.1..=0.5).contains(&share)
+                    && cfg.preds(next).len() > 1
+                    && !self.is_pinned[next]
+            };
             if let Some(insts) = is_worthwhile.then(|| self.guarded(side, predicate, index == 0, other)).flatten() {
                 self.function.blocks[block].insts.extend(insts);
                 self.bypass(block, side);
@@ -163,7 +187,11 @@ impl Simplifier<'_> {
     /// Appends the block that this one jumps to, or a copy of it while `copies` last.
     fn absorb(&mut self, block: Block, copies: &mut u32) -> bool {
         let (function, cfg) = (&*self.function, &self.function.cfg);
-        let (Exit::Jump, &[next], false) = (function.blocks[block].exit, cfg.succs(block), function.blocks[block].frozen) else { return false };
+        let (Exit::Jump, &[next], false) =
+            (function.blocks[block].exit, cfg.succs(block), function.blocks[block].frozen)
+        else {
+            return false;
+        };
         if next == block || self.is_pinned[next] {
             return false;
         }
@@ -175,14 +203,21 @@ impl Simplifier<'_> {
                 _ => return false,
             };
             // Assembly may define labels, and a hardware loop has one set-up.
-            let is_unique = |inst: &MachineInst| inst.opcode.is_pseudo() || inst.operands.iter().any(|operand| matches!(operand, Operand::Block(_)));
-            if *copies == 0 || data.insts.len() > limit || self.frequencies.of(block) < RARE || data.insts.iter().any(is_unique) {
+            let is_unique = |inst: &MachineInst| {
+                inst.opcode.is_pseudo() || inst.operands.iter().any(|operand| matches!(operand, Operand::Block(_)))
+            };
+            if *copies == 0
+                || data.insts.len() > limit
+                || self.frequencies.of(block) < RARE
+                || data.insts.iter().any(is_unique)
+            {
                 return false;
             }
             *copies -= 1;
         }
         let (exit, percent) = (data.exit, data.first_successor_percent);
-        let insts = if is_only_way { std::mem::take(&mut self.function.blocks[next].insts) } else { data.insts.clone() };
+        let insts =
+            if is_only_way { std::mem::take(&mut self.function.blocks[next].insts) } else { data.insts.clone() };
         let data = &mut self.function.blocks[block];
         data.insts.extend(insts);
         (data.exit, data.first_successor_percent) = (exit, percent);

@@ -9,7 +9,8 @@ use hexweave_mir::cfg::{Block, Loop};
 use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::machine::{
-    Exit, InstrFlags, MachineFunction, MachineInst, MemoryRef, Opcode, Operand, Part, Reg, Role, TargetInfo, VirtReg,
+    Exit, InstrFlags, MachineFunction, MachineInst, MemoryRef, Opcode, Operand, Part, Reg, Role, Stage, TargetInfo,
+    VirtReg,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -18,6 +19,9 @@ use smallvec::SmallVec;
 const NEAR: u32 = 48;
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    if function.stage != Stage::Ssa {
+        return Ok(());
+    }
     if context.options.opt_level != OptLevel::None {
         Cleaner::new(function, context).run(function);
     }

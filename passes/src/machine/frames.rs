@@ -18,6 +18,7 @@ const SHARED_RETURN: usize = 6;
 const SINK_DEPTH: usize = 8;
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    function.require_allocated()?;
     let (target, preserved) = (context.target, callee_saved(context));
     let insts = function.cfg.blocks().iter().flat_map(|&block| &function.blocks[block].insts);
     let written = insts.fold(0, |units, inst| units | writes(function, context, inst));

@@ -14,6 +14,7 @@ use hexweave_mir::machine::{Exit, MachineFunction};
 const COLD: f32 = 0.1;
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    function.require_allocated()?;
     let (cfg, dominators) = (&function.cfg, function.cfg.dominators());
     let frequencies = Frequencies::new(function, context.target.info());
     let mut edges = Vec::new();
@@ -48,7 +49,8 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
     }
     let mut heads: Vec<Block> = cfg.blocks().iter().copied().filter(|&block| !follows[block]).collect();
     heads.sort_by_key(|&head| frequencies.of(head) < COLD);
-    function.layout = heads.into_iter().flat_map(|head| std::iter::successors(Some(head), |&block| next[block])).collect();
+    function.layout =
+        heads.into_iter().flat_map(|head| std::iter::successors(Some(head), |&block| next[block])).collect();
     let order = function.layout.clone();
     frequencies.record(function, &order);
     Ok(())

@@ -29,7 +29,8 @@ use evict::{History, Reach};
 use hexweave_mir::context::{Context, OptLevel};
 use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::machine::{
-    Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, RegUnits, Stage, TargetInfo, VirtReg,
+    Exit, MachineFunction, MachineInst, Opcode, Operand, PhysReg, Reg, RegBank, RegClass, RegUnits, Stage, TargetInfo,
+    VirtReg,
 };
 use ranges::{Place, Ranges};
 use std::cmp::Ordering;
@@ -71,11 +72,22 @@ impl FromIterator<RegBank> for Banks {
 }
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    if function.stage != Stage::Ssa {
+        return Ok(());
+    }
     prepare(function);
     isolate_physical_registers(function, context);
     let frequencies = Frequencies::new(function, context.target.info());
     let open = SETTLING_ORDER.into_iter().collect();
-    let mut allocator = Allocator { function, context, frequencies, open, rounds: [0; 8], history: History::default(), edges_are_split: false };
+    let mut allocator = Allocator {
+        function,
+        context,
+        frequencies,
+        open,
+        rounds: [0; 8],
+        history: History::default(),
+        edges_are_split: false,
+    };
     while allocator.open != Banks::default() {
         allocator.step()?;
     }
@@ -117,14 +129,18 @@ impl Allocator<'_> {
         let ranges = Ranges::new(self.function, context, self.open, &self.frequencies);
         let webs = Webs::new(&ranges, info);
         let peaks = pressure::peaks(&ranges, &webs, info);
-        let is_overfull = |&bank: &RegBank| self.rounds[bank as usize] == 0 && !self.splits(bank) && peaks[bank as usize] > self.usable(bank).count_ones();
+        let is_overfull = |&bank: &RegBank| {
+            self.rounds[bank as usize] == 0
+                && !self.splits(bank)
+                && peaks[bank as usize] > self.usable(bank).count_ones()
+        };
         if let Some(bank) = self.open.iter().find(is_overfull) {
             return self.relieve(bank, (&ranges, &webs), Vec::new());
         }
         let colouring = colour(self.function, context, &ranges, webs);
         let failed = colouring.failed_banks(&ranges, info);
         if let Some(bank) = failed.iter().next().filter(|&bank| !self.splits(bank)) {
-let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(self.function, &ranges, node));
+            let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(self.function, &ranges, node));
             let uncoloured = uncoloured.filter(|&reg| info.class(self.function.classes[reg]).bank == bank).collect();
             return self.relieve(bank, (&ranges, &colouring.webs), uncoloured);
         }
@@ -143,12 +159,18 @@ let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(sel
                 rewrite::apply(function, context, banks, &ranges, &colouring);
                 return Ok(());
             }
-            split::allocate(function, context, singles_of(info, first), (&ranges, &colouring), &self.frequencies).map_err(|_| too_many(first))
+            split::allocate(function, context, singles_of(info, first), (&ranges, &colouring), &self.frequencies)
+                .map_err(|_| too_many(first))
         })
     }
 
     /// Evicts values from a bank, in which colouring may have left some without a register.
-    fn relieve(&mut self, bank: RegBank, (ranges, webs): (&Ranges, &Webs), uncoloured: Vec<VirtReg>) -> Result<(), Diagnostic> {
+    fn relieve(
+        &mut self,
+        bank: RegBank,
+        (ranges, webs): (&Ranges, &Webs),
+        uncoloured: Vec<VirtReg>,
+    ) -> Result<(), Diagnostic> {
         let (context, info, round) = (self.context, self.context.target.info(), self.rounds[bank as usize]);
         self.rounds[bank as usize] += 1;
         // A constant may have been refused only because it is not worth a save.
@@ -157,7 +179,13 @@ let uncoloured = colouring.failed.iter().filter_map(|&node| virtual_register(sel
         let mut victims = uncoloured.iter().copied().filter(|reg| forces_constants && is_constant(reg)).collect();
         let is_large = context.target.holder(bank).is_none();
         let slack = if is_large { SLACK[round.min(SLACK.len() - 1)] } else { 0 };
-        let pressure = pressure::relieve((ranges, webs), info, self.function.classes.len(), (self.usable(bank), slack), &mut victims);
+        let pressure = pressure::relieve(
+            (ranges, webs),
+            info,
+            self.function.classes.len(),
+            (self.usable(bank), slack),
+            &mut victims,
+        );
         match round.cmp(&GENTLE_ROUNDS) {
             Ordering::Less if victims.is_empty() && (!is_large || round >= SLACK.len()) => victims = uncoloured,
             Ordering::Less => {}

@@ -29,6 +29,7 @@ struct Trace {
 }
 
 pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diagnostic> {
+    function.require_allocated()?;
     if function.layout.is_empty() {
         function.layout = function.cfg.blocks().to_vec();
     }
@@ -48,7 +49,8 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             rest = &rest[1..];
             let falls = trace.append(function, context, &liveness, (block, next), &returns);
             let exit = std::mem::take(&mut function.blocks[block].exit);
-            let extends = |next: Block| !is_named[next] && function.cfg.preds(next) == [block] && !function.blocks[block].frozen;
+            let extends =
+                |next: Block| !is_named[next] && function.cfg.preds(next) == [block] && !function.blocks[block].frozen;
             match next.filter(|_| falls) {
                 Some(next) if !matches!(exit, Exit::EndLoop(_)) && extends(next) => {}
                 next => {
@@ -65,7 +67,9 @@ pub fn run(function: &mut MachineFunction, context: &Context) -> Result<(), Diag
             if context.options.opt_level != OptLevel::None {
                 fuse::run(function, context, &mut trace.insts);
             }
-            let looped = level.map_or(0, |level| context.target.loop_registers(level) | liveness.live_in(trace.succs[trace.succs.len() - 2]));
+            let looped = level.map_or(0, |level| {
+                context.target.loop_registers(level) | liveness.live_in(trace.succs[trace.succs.len() - 2])
+            });
             let live_out = looped | trace.falls_into.map_or(0, |next| liveness.live_in(next));
             graph.build(function, context, &trace.insts, &trace.exits, live_out);
             list::packetize(&graph, context, trace.insts, level)
@@ -131,7 +135,11 @@ impl Trace {
         let last = match data.exit {
             Exit::Instructions => {
                 if leaves_itself {
-                    self.exits.push(SideExit { live: liveness.live_out(function, block), percent: 100, condition: None });
+                    self.exits.push(SideExit {
+                        live: liveness.live_out(function, block),
+                        percent: 100,
+                        condition: None,
+                    });
                 }
                 self.succs.extend(succs);
                 return false;
@@ -145,7 +153,11 @@ impl Trace {
                 let Reg::Phys(predicate) = predicate else { unreachable!("the function is allocated") };
                 let percent = data.first_successor_percent.unwrap_or(50);
                 let first_jumps = next != Some(succs[0]) && (next == Some(succs[1]) || percent >= 50);
-                leave(succs[usize::from(!first_jumps)], Some((predicate, first_jumps)), if first_jumps { percent } else { 100 - percent });
+                leave(
+                    succs[usize::from(!first_jumps)],
+                    Some((predicate, first_jumps)),
+                    if first_jumps { percent } else { 100 - percent },
+                );
                 succs[usize::from(first_jumps)]
             }
         };
@@ -170,5 +182,7 @@ fn set_edges(function: &mut MachineFunction, traces: Vec<(Block, Vec<Block>)>) {
         }
     }
     let heads = traces.into_iter().map(|(head, _)| head);
-    function.layout = heads.filter(|&head| function.cfg.dominators().is_reachable(head) || function.blocks[head].address_taken).collect();
+    function.layout = heads
+        .filter(|&head| function.cfg.dominators().is_reachable(head) || function.blocks[head].address_taken)
+        .collect();
 }
