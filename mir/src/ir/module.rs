@@ -161,6 +161,8 @@ pub struct Module {
     pub data_layout: String,
     pub layout: DataLayout,
     pub position_independent: bool,
+    /// It is position-independent, but goes into the program and not into a library.
+    pub is_executable: bool,
     /// Module-level inline assembly.
     pub assembly: String,
     pub globals: PrimaryMap<Global, GlobalData>,

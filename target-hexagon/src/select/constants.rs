@@ -211,13 +211,14 @@ impl Selector<'_> {
     }
 
     fn thread_local_address(&mut self, global: Global, model: TlsModel) -> Reg {
-        let distance = if model == TlsModel::LocalExec || !self.target.pic && self.is_local(global) {
+        let is_in_program = !self.target.pic || self.module.is_executable;
+        let distance = if model == TlsModel::LocalExec || is_in_program && self.is_local(global) {
             let distance = self.symbol(global, 0, Relocation::ThreadRelative);
             self.emit(op::A2_tfrsi, args![distance])
         } else if !self.target.pic {
             let entry = self.symbol(global, 0, Relocation::InitialExec);
             self.load_constant(op::PS_loadriabs, args![entry])
-        } else if model == TlsModel::InitialExec {
+        } else if model == TlsModel::InitialExec || is_in_program {
             self.offset_table_entry(global, Relocation::InitialExecGot)
         } else {
             let (table, entry) = (self.offset_table(), self.symbol(global, 0, Relocation::GeneralDynamicGot));

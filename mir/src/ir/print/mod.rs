@@ -70,8 +70,11 @@ impl<'a> Printer<'a> {
 
     fn metadata(&mut self) {
         if self.module.position_independent {
-            self.line(format!("!llvm.module.flags = !{{!{}}}", self.nodes.len()));
+            let first = self.nodes.len();
             self.nodes.push("!{i32 8, !\"PIC Level\", i32 2}".to_owned());
+            self.nodes.extend(self.module.is_executable.then(|| "!{i32 7, !\"PIE Level\", i32 2}".to_owned()));
+            let flags: Vec<String> = (first..self.nodes.len()).map(|number| format!("!{number}")).collect();
+            self.line(format!("!llvm.module.flags = !{{{}}}", flags.join(", ")));
         }
         for (number, node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
             self.line(format!("!{number} = {node}"));

@@ -208,9 +208,10 @@ impl<'a> Reader<'a> {
             "llvm.module.flags" => {
                 for flag in self.tuple(start.offset)? {
                     if let Field::Node(node) = flag
-                        && let [_, Field::Text("PIC Level"), Field::Number(1..)] = self.tuple(node)?[..]
+                        && let [_, Field::Text(name), Field::Number(1..)] = self.tuple(node)?[..]
                     {
-                        self.module.position_independent = true;
+                        self.module.position_independent |= name == "PIC Level";
+                        self.module.is_executable |= name == "PIE Level";
                     }
                 }
             }
