@@ -14,6 +14,7 @@ use hexweave_mir::diagnostic::Diagnostic;
 use hexweave_mir::ir::{DebugLoc, Function, Module};
 use hexweave_mir::loop_facts::Remark;
 
+use hexweave_mir::machine::Stage;
 use hexweave_mir::machine::loops::LoopReport;
 use hexweave_passes::analysis::scev::{LoopSummary, Printer, summarize};
 
@@ -87,6 +88,8 @@ pub fn report(program: &Program, settings: &Settings, query: &Query) -> Result<V
         };
         let machine =
             compiled.get(index).and_then(|body| if let Body::Machine(function) = body { Some(function) } else { None });
+        // The passes that report on loops have already run on allocated machine IR.
+        let machine = machine.filter(|_| !matches!(body, Body::Machine(function) if function.stage != Stage::Ssa));
         let summaries = match body {
             Body::Ssa(function) => summarize(function, module, &query.at),
             Body::Machine(function) => {
@@ -120,18 +123,25 @@ pub fn report(program: &Program, settings: &Settings, query: &Query) -> Result<V
     Ok(loops)
 }
 
-/// A misspelt name would otherwise leave a count unevaluated without a word.
+/// A misspelt name would leave a count unevaluated, and too large a number would be cut short, without a word.
 fn check_names(bodies: &[Body], query: &Query) -> Result<(), Diagnostic> {
-    let is_named = |wanted: &str| {
-        bodies.iter().any(|body| match body {
-            Body::Ssa(function) => function.names.values().any(|name| **name == *wanted.trim_start_matches('%')),
-            Body::Machine(_) => false,
-        })
-    };
-    match query.at.iter().find(|given| !is_named(&given.0)) {
-        Some((name, _)) => Err(Diagnostic::new(format!("--at names `{name}`, but no value has that name"))),
-        None => Ok(()),
+    for (wanted, number) in &query.at {
+        let functions =
+            bodies.iter().filter_map(|body| if let Body::Ssa(function) = body { Some(function) } else { None });
+        let widths = functions.flat_map(|function| {
+            let named = function.names.iter().filter(|(_, name)| ***name == *wanted.trim_start_matches('%'));
+            named.map(|(&value, _)| function.dfg.ty(value)).filter(|ty| ty.is_int()).map(|ty| ty.bits().min(64))
+        });
+        let bits = widths
+            .min()
+            .ok_or_else(|| Diagnostic::new(format!("--at names `{wanted}`, but no integer has that name")))?;
+        if !(-1i128 << (bits - 1)..1 << bits).contains(&i128::from(*number)) {
+            return Err(Diagnostic::new(format!(
+                "--at sets `{wanted}` to {number}, which does not fit in its {bits} bits"
+            )));
+        }
     }
+    Ok(())
 }
 
 /// Lets every copy of a loop be traced back to it. Returns whether the function has a loop.

@@ -122,7 +122,7 @@ impl<'a> Scev<'a, '_> {
         let mut exits: SmallVec<[Exit<'a>; 4]> = SmallVec::new();
         for (exiting, test, stays) in tests {
             let count = stays.and_then(|stays| {
-                self.count_test(id, exiting, test, stays, is_only, guards).or_else(|| {
+                self.count_test(id, exiting, test, stays, is_only, guards).and_then(at_usual_width).or_else(|| {
                     let backedges = self.arena.constant(self.simulate(id, test, stays)?.into(), 32);
                     Some(trip_count::Count { backedges, conditions: SmallVec::new() })
                 })
@@ -225,4 +225,23 @@ fn low_bits_only(test: Condition<Expr>) -> Condition<Expr> {
         return test;
     }
     Condition { a: low.resize(bits, false), b: test.b.resize(bits, false), ..test }
+}
+
+/// Restates a count of a few bits, which no target could compute, as a remainder of 32 or 64 bits.
+fn at_usual_width(count: trip_count::Count<Expr>) -> Option<trip_count::Count<Expr>> {
+    let (narrow, bits) = (count.backedges, count.backedges.bits());
+    if matches!(bits, 8 | 16 | 32 | 64) {
+        return Some(count);
+    }
+    let (wide, mut is_polynomial) = (if bits < 32 { 32 } else { 64 }, count.conditions.is_empty());
+    let whole = narrow.map_atoms(wide, |atom| match atom.kind() {
+        Kind::Resize(inner, signed) => inner.resize(wide, signed),
+        Kind::Trip(header) => atom.arena().trip(header, wide),
+        kind => {
+            is_polynomial &= matches!(kind, Kind::Value(_));
+            atom.resize(wide, false)
+        }
+    });
+    is_polynomial
+        .then(|| trip_count::Count { backedges: whole.binary(BinaryOp::URem, whole.constant(1 << bits)), ..count })
 }
