@@ -175,7 +175,8 @@ fn set_facts(dfg: &mut Dfg, jam: &Jam, wide_header: Block) {
         _ => LoopFacts { jam: Request::Never, min_trips: 1, ..facts },
     };
     let max_trips = Some((facts.max_trips.unwrap_or(u32::MAX) / factor).max(1));
-    dfg.blocks[wide_header].facts = LoopFacts { max_trips, ..done };
+    let source_iterations = dfg.blocks[wide_header].facts.source_iterations;
+    dfg.blocks[wide_header].facts = LoopFacts { max_trips, source_iterations, ..done };
     let max_trips = if jam.is_checked() { facts.max_trips.or(Some(u32::MAX)) } else { Some(factor - 1) };
     dfg.blocks[shape.header()].facts = LoopFacts { role: LoopRole::Remainder, max_trips, ..done };
 }
