@@ -469,21 +469,16 @@ impl<'a, 'f> Planner<'_, 'a, 'f> {
             return true;
         }
         let widened = if self.phase == Phase::Innermost { self.widened(&nest, root, heat) } else { None };
-        match self.best_jam_of(&nest, heat).into_iter().chain(widened).max_by(|a, b| a.gain.total_cmp(&b.gain)) {
-            Some(Choice { id, jam, speed, .. }) => {
-                let (factor, verb) = (
-                    jam.factor,
-                    match self.phase {
-                        Phase::Nests => " and jammed",
-                        _ if jam.widening.pairs.is_empty() => "",
-                        _ => " with wide accesses where they are aligned",
-                    },
-                );
-                self.remark(id, true, || format!("it was unrolled {factor} times{verb}, for an estimated {speed:.1}x"));
-                self.changes.push(Change::Jam(jam));
-            }
-
-            None => {}
+        let best = self.best_jam_of(&nest, heat).into_iter().chain(widened).max_by(|a, b| a.gain.total_cmp(&b.gain));
+        if let Some(Choice { id, jam, speed, .. }) = best {
+            let factor = jam.factor;
+            let verb = match self.phase {
+                Phase::Nests => " and jammed",
+                _ if jam.widening.pairs.is_empty() => "",
+                _ => " with wide accesses where they are aligned",
+            };
+            self.remark(id, true, || format!("it was unrolled {factor} times{verb}, for an estimated {speed:.1}x"));
+            self.changes.push(Change::Jam(jam));
         }
         true
     }

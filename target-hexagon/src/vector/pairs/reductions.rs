@@ -15,8 +15,11 @@ enum Holds {
     TwoWords,
 }
 
-/// An instruction that adds up the products of two operands' lanes, with their width.
-fn dot_product(l: &mut Lowering, term: NodeId, bits: u32) -> Option<([Opcode; 2], Holds, u32, (NodeId, NodeId))> {
+/// The plain and the accumulating instruction, what its result holds, the width of its lanes, and its operands.
+type DotProduct = ([Opcode; 2], Holds, u32, (NodeId, NodeId));
+
+/// An instruction that adds up the products of two operands' lanes.
+fn dot_product(l: &mut Lowering, term: NodeId, bits: u32) -> Option<DotProduct> {
     let takes_bytes = l.base == 8 && bits <= 32;
     let node = l.graph[l.graph.unassumed(term)].clone();
     if let (true, Node::Abs(difference)) = (takes_bytes, &node)
