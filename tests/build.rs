@@ -15,6 +15,7 @@ fn main() -> io::Result<()> {
     }
     declarations.sort();
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let text = format!("#[macro_export] macro_rules! declare_suite_modules {{ () => {{ {} }} }}", declarations.concat());
+    let text =
+        format!("#[macro_export] macro_rules! declare_suite_modules {{ () => {{ {} }} }}", declarations.concat());
     fs::write(out_dir.join("modules.rs"), text)
 }

@@ -69,7 +69,7 @@ impl Arguments {
             let class = carrier_of(param.ty);
             let bytes = crate::isa::INFO.class(class).spill_bytes;
             let align = bytes.min(VECTOR_BYTES);
-let location = match param.by_value {
+            let location = match param.by_value {
                 Some(layout) => all.on_stack((layout.size as u32).max(8), layout.align.max(1)),
                 None if is_unnamed && target.environment == Environment::BareMetal => all.on_stack(bytes, align),
                 None => all.in_register(class).map_or_else(|| all.on_stack(bytes, align), Location::Register),

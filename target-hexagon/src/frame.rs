@@ -123,7 +123,9 @@ impl Layout {
             offsets[slot] = -8 * saved.len() as i32;
         }
         let size = (end.next_multiple_of(STACK_ALIGN) + 8 * saved.len() as u32) as i32;
-        let is_short = |inst: &MachineInst| slot_operand(inst).is_some_and(|(at, ..)| !isa::row(inst.opcode).accepts(at, -1 << 20));
+        let is_short = |inst: &MachineInst| {
+            slot_operand(inst).is_some_and(|(at, ..)| !isa::row(inst.opcode).accepts(at, -1 << 20))
+        };
         let is_linked = is_dynamic
             || align > STACK_ALIGN
             || written & reg::units(reg::pair(30)) != 0

@@ -9,8 +9,8 @@ use hexweave_mir::machine::{
     RegClass, RegUnits, Slot,
 };
 use hexweave_mir::target::loops::LoopHooks;
-use std::ops::Range;
 use hexweave_mir::target::registers::{RegisterHooks, Transfer};
+use std::ops::Range;
 
 /// r16-r27
 const CALLEE_SAVED: RegUnits = 0xfff << 16;

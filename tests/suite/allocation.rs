@@ -98,7 +98,9 @@ impl Generator {
                 0 => {
                     let (result, arguments) = (self.fresh(), [GENERAL, GENERAL, PAIR].map(|class| self.operand(class)));
                     let [first, second, third] = arguments;
-                    self.line(&format!("J2_call runtime @callee, {first}(r0), {second}(r1), {third}(r3:2), def {result}:pair(r1:0)"));
+                    self.line(&format!(
+                        "J2_call runtime @callee, {first}(r0), {second}(r1), {third}(r3:2), def {result}:pair(r1:0)"
+                    ));
                     self.variables[PAIR][0] = result;
                 }
                 1..30 => {
@@ -158,7 +160,9 @@ impl Generator {
 
 fn function(seed: u64) -> String {
     let random = fastrand::Rng::with_seed(seed);
-    let text = format!("machine @f{seed} ssa {{\n  features \"+hvxv67,+hvx-length128b\"\nblock0:\n  %0:general(r0) = ARGUMENTS\n");
+    let text = format!(
+        "machine @f{seed} ssa {{\n  features \"+hvxv67,+hvx-length128b\"\nblock0:\n  %0:general(r0) = ARGUMENTS\n"
+    );
     let mut generator = Generator { random, text, variables: Vec::new(), registers: 0, blocks: 0, block: 0 };
     let starts = ["L2_loadri_io %0, #0", "L2_loadrd_io %0, #0", "C2_tfrrp %0", "V6_vL32b_ai %0, #0"];
     let crowding = generator.random.usize(1..5);

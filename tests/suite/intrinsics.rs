@@ -57,7 +57,9 @@ fn statement(prototype: &str, variant: usize, rng: &mut Rng) -> Option<String> {
     for ((ty, name), offset) in parameters.split(", ").filter_map(|each| each.split_once(' ')).zip((0..).step_by(256)) {
         arguments.push(match (immediate(name, variant, rng), ty) {
             (Some(number), _) => number.to_string(),
-            (_, "HVX_VectorPred*") => format!("(((HVX_Vector *)out)[2] = *(HVX_Vector *)(in + {offset}), (HVX_Vector *)out + 2)"),
+            (_, "HVX_VectorPred*") => {
+                format!("(((HVX_Vector *)out)[2] = *(HVX_Vector *)(in + {offset}), (HVX_Vector *)out + 2)")
+            }
             (_, "HVX_Vector*") if name == "Rt" => "(HVX_Vector *)out".to_owned(),
             (_, "HVX_Vector*" | "Address" | "void**") => return None,
             _ if name == "Mu" => return None,
@@ -75,20 +77,31 @@ fn check_header(header: &str, flags: &[&str], sizes: &[&str], least_count: usize
     for prototype in text.lines().filter_map(|line| line.trim().strip_prefix("C Intrinsic Prototype: ")) {
         let name = prototype.split([' ', '(']).nth(1).expect("a prototype has a name");
         let variants = if prototype.contains(" I") { 0..3 } else { 0..1 };
-        let Some(statements) = variants.map(|variant| statement(prototype, variant, &mut rng)).collect::<Option<Vec<_>>>() else {
+        let Some(statements) =
+            variants.map(|variant| statement(prototype, variant, &mut rng)).collect::<Option<Vec<_>>>()
+        else {
             continue;
         };
-        writeln!(source, "#ifdef {name}\nvoid run_{name}(char *in, char *out) {{ {}; }}\n#endif", statements.join("; ")).unwrap();
+        writeln!(
+            source,
+            "#ifdef {name}\nvoid run_{name}(char *in, char *out) {{ {}; }}\n#endif",
+            statements.join("; ")
+        )
+        .unwrap();
         writeln!(table, "#ifdef {name}\n{{\"{name}\", run_{name}}},\n#endif").unwrap();
     }
-    writeln!(source, "const struct {{ const char *name; void (*run)(char *, char *); }} cases[] = {{\n{table}{{0}}}};").unwrap();
+    writeln!(source, "const struct {{ const char *name; void (*run)(char *, char *); }} cases[] = {{\n{table}{{0}}}};")
+        .unwrap();
 
     let scratch = Scratch::new();
     let driver = scratch.clang_object("driver", DRIVER, &[sizes, &["-O1"]].concat());
     let flags = [flags, &["-O1"]].concat();
     let expected = scratch.link_and_run(&[driver.clone(), scratch.clang_object("reference", &source, &flags)]);
     assert!(expected.lines().count() >= least_count, "only {} intrinsics ran", expected.lines().count());
-    assert_eq!(expected, scratch.link_and_run(&[driver, scratch.hexweave_object("ours", &c_to_ir(&source, &flags), &[])]));
+    assert_eq!(
+        expected,
+        scratch.link_and_run(&[driver, scratch.hexweave_object("ours", &c_to_ir(&source, &flags), &[])])
+    );
 }
 
 #[test]

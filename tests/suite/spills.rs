@@ -69,5 +69,7 @@ fn crowded_functions_compute_what_clangs_do() {
     let source = format!(
         "#include <stdint.h>\n#include <stdio.h>\n{opaque}\n{functions}int main(void) {{\n{calls}return 0;\n}}\n"
     );
-    for level in ["-O0", "-O3"] { assert_same_as_clang(&source, FRONT_END, &[level, "--verify-each"]); }
+    for level in ["-O0", "-O3"] {
+        assert_same_as_clang(&source, FRONT_END, &[level, "--verify-each"]);
+    }
 }

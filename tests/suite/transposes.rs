@@ -1,6 +1,6 @@
 //! Tiled transposes copy what the plain nest does, at every size, pitch, alignment and overlap.
 
-use hexweave_tests::{FRONT_END, HVX, assert_same_as_clang, c_to_ir, hexweave, run, Scratch};
+use hexweave_tests::{FRONT_END, HVX, Scratch, assert_same_as_clang, c_to_ir, hexweave, run};
 
 const SOURCE: &str = r#"
 #include <stdio.h>

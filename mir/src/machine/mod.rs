@@ -3,8 +3,8 @@
 mod desc;
 mod function;
 mod inst;
-mod region;
 pub mod loops;
+mod region;
 pub mod text;
 mod verify;
 

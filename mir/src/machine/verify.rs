@@ -1,7 +1,8 @@
 //! Checks that a machine function is well formed for its stage.
 
 use super::{
-    Exit, MachineFunction, MachineInst, Opcode, Operand, OperandKind, Part, Reg, RegBank, RegClass, Role, Stage, TargetInfo, VirtReg,
+    Exit, MachineFunction, MachineInst, Opcode, Operand, OperandKind, Part, Reg, RegBank, RegClass, Role, Stage,
+    TargetInfo, VirtReg,
 };
 use crate::cfg::Block;
 use crate::diagnostic::Diagnostic;
@@ -48,7 +49,11 @@ impl Verifier<'_> {
             Reg::Virt(reg, _) if self.function.stage != Stage::Ssa => Err(format!("{reg} has no register")),
             Reg::Virt(reg, part) => {
                 let class = *self.function.classes.get(reg).ok_or_else(|| format!("{reg} has no class"))?;
-                if part == Part::Whole { Ok(class) } else { self.info.class(class).half.ok_or_else(|| format!("{reg} has no halves")) }
+                if part == Part::Whole {
+                    Ok(class)
+                } else {
+                    self.info.class(class).half.ok_or_else(|| format!("{reg} has no halves"))
+                }
             }
         }
     }
@@ -57,14 +62,17 @@ impl Verifier<'_> {
     fn check_class(&self, reg: Reg, wanted: RegClass) -> Fault {
         let (found, wanted) = (self.info.class(self.class(reg)?), self.info.class(wanted));
         let same_bank = found.bank == wanted.bank || (found.bank, wanted.bank) == (RegBank::Modifier, RegBank::Control);
-        require(same_bank && found.half.is_some() == wanted.half.is_some(), || format!("a {} register stands for a {} one", found.name, wanted.name))
+        require(same_bank && found.half.is_some() == wanted.half.is_some(), || {
+            format!("a {} register stands for a {} one", found.name, wanted.name)
+        })
     }
 
     fn check_read(&self, reg: Reg, block: Block, place: usize) -> Fault {
         self.class(reg)?;
         let Some(reg) = reg.virt() else { return Ok(()) };
         let (home, defined) = self.definitions[reg].ok_or_else(|| format!("{reg} is never defined"))?;
-        let dominates = if home == block { defined < place } else { self.function.cfg.dominators().dominates(home, block) };
+        let dominates =
+            if home == block { defined < place } else { self.function.cfg.dominators().dominates(home, block) };
         require(dominates, || format!("{reg} is read before it is defined"))
     }
 
@@ -80,17 +88,24 @@ impl Verifier<'_> {
         require(fits, || format!("its exit does not fit {count} successors"))?;
         if let Exit::Branch(predicate) = data.exit {
             self.check_read(predicate, block, usize::MAX)?;
-            require(self.info.class(self.class(predicate)?).bank == RegBank::Predicate, || "it branches on no predicate".into())?;
+            require(self.info.class(self.class(predicate)?).bank == RegBank::Predicate, || {
+                "it branches on no predicate".into()
+            })?;
         }
         for phi in &data.phis {
-            require(phi.args.len() == cfg.preds(block).len(), || format!("the phi of {} needs one argument for each predecessor", phi.dest))?;
-            for (&arg, &pred) in phi.args.iter().zip(cfg.preds(block)).filter(|&(_, &pred)| cfg.dominators().is_reachable(pred)) {
+            require(phi.args.len() == cfg.preds(block).len(), || {
+                format!("the phi of {} needs one argument for each predecessor", phi.dest)
+            })?;
+            for (&arg, &pred) in
+                phi.args.iter().zip(cfg.preds(block)).filter(|&(_, &pred)| cfg.dominators().is_reachable(pred))
+            {
                 self.check_read(arg, pred, usize::MAX)?;
                 self.check_class(arg, self.class(phi.dest.into())?)?;
             }
         }
         for (inst, place) in data.insts.iter().zip(1..) {
-            let checked = inst.uses().try_for_each(|reg| self.check_read(reg, block, place)).and_then(|()| self.check_inst(inst));
+            let checked =
+                inst.uses().try_for_each(|reg| self.check_read(reg, block, place)).and_then(|()| self.check_inst(inst));
             checked.map_err(|fault| format!("instruction {place}, {}: {fault}", self.info.instr(inst.opcode).name))?;
         }
         Ok(())
@@ -99,16 +114,27 @@ impl Verifier<'_> {
     fn check_inst(&self, inst: &MachineInst) -> Fault {
         let (desc, stage) = (self.info.instr(inst.opcode), self.function.stage);
         require(inst.operands.len() >= desc.operands.len(), || "operands are missing".into())?;
-        let is_allowed = !inst.opcode.is_pseudo() || stage == Stage::Ssa || inst.opcode == Opcode::INLINE_ASM || (inst.opcode, stage) == (Opcode::REGION, Stage::Allocated);
+        let is_allowed = !inst.opcode.is_pseudo()
+            || stage == Stage::Ssa
+            || inst.opcode == Opcode::INLINE_ASM
+            || (inst.opcode, stage) == (Opcode::REGION, Stage::Allocated);
         require(is_allowed, || "it is no real instruction".into())?;
         for (index, (operand, desc)) in inst.operands.iter().zip(desc.operands).enumerate() {
             let fits = match (*operand, desc.kind) {
-                (Operand::Reg(operand), OperandKind::Def(class)) => self.check_class(operand.reg, class).map(|()| operand.is_def())?,
-                (Operand::Reg(operand), OperandKind::Use(class)) => self.check_class(operand.reg, class).map(|()| !operand.is_def())?,
-                (Operand::Reg(operand), OperandKind::Tied(class, def)) => self.check_class(operand.reg, class).map(|()| operand.role == Role::Tied(def))?,
+                (Operand::Reg(operand), OperandKind::Def(class)) => {
+                    self.check_class(operand.reg, class).map(|()| operand.is_def())?
+                }
+                (Operand::Reg(operand), OperandKind::Use(class)) => {
+                    self.check_class(operand.reg, class).map(|()| !operand.is_def())?
+                }
+                (Operand::Reg(operand), OperandKind::Tied(class, def)) => {
+                    self.check_class(operand.reg, class).map(|()| operand.role == Role::Tied(def))?
+                }
                 (Operand::Imm(number), OperandKind::Imm(field)) => field.extendable || field.holds(number.into()),
                 (Operand::Slot(..), OperandKind::Imm(_)) => stage != Stage::Packets,
-                (Operand::Label { .. } | Operand::Block(_), OperandKind::Imm(field)) => field.extendable || field.pc_relative,
+                (Operand::Label { .. } | Operand::Block(_), OperandKind::Imm(field)) => {
+                    field.extendable || field.pc_relative
+                }
                 _ => false,
             };
             require(fits, || format!("operand {index} does not fit"))?;
@@ -122,10 +148,16 @@ impl Verifier<'_> {
                 let def = inst.regs().find(|&(at, each)| at == usize::from(def) && each.is_def());
                 let (_, def) = def.ok_or_else(|| format!("operand {index} is tied to no definition"))?;
                 self.check_class(operand.reg, self.class(def.reg)?)?;
-                require(stage == Stage::Ssa || def.reg == operand.reg, || format!("operand {index} is not in its definition's register"))?;
+                require(stage == Stage::Ssa || def.reg == operand.reg, || {
+                    format!("operand {index} is not in its definition's register")
+                })?;
             }
         }
-        let regs: Vec<Reg> = if matches!(inst.opcode, Opcode::COPY | Opcode::PAIR) { inst.regs().map(|(_, operand)| operand.reg).collect() } else { return Ok(()) };
+        let regs: Vec<Reg> = if matches!(inst.opcode, Opcode::COPY | Opcode::PAIR) {
+            inst.regs().map(|(_, operand)| operand.reg).collect()
+        } else {
+            return Ok(());
+        };
         match (inst.opcode, &regs[..]) {
             (Opcode::COPY, &[to, from]) => self.check_class(from, self.class(to)?),
             (Opcode::PAIR, &[pair, low, high]) => {

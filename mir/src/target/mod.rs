@@ -16,9 +16,13 @@ pub trait Target:
     fn info(&self) -> &'static TargetInfo;
 
     /// The size of the registers that hold vectors of more than 8 bytes, singly or in pairs.
-    fn vector_bytes(&self) -> Option<u32> { None }
+    fn vector_bytes(&self) -> Option<u32> {
+        None
+    }
 
-/// Exchanges each odd block of `bytes` in the first of two such vectors with the even block below it in the second.
-/// Only a target with [`Target::vector_bytes`] is asked.
-fn exchange_blocks(&self, _builder: &mut Builder, vectors: [Value; 2], _bytes: u32) -> [Value; 2] { vectors }
+    /// Exchanges each odd block of `bytes` in the first of two such vectors with the even block below it in the second.
+    /// Only a target with [`Target::vector_bytes`] is asked.
+    fn exchange_blocks(&self, _builder: &mut Builder, vectors: [Value; 2], _bytes: u32) -> [Value; 2] {
+        vectors
+    }
 }

@@ -40,7 +40,8 @@ pub fn run(function: &mut Function, context: &Context) -> Result<(), Diagnostic>
 impl Aggregates<'_> {
     /// Where a field's leaves lie among those of the whole.
     fn span(&self, ty: Type, field: u32) -> std::ops::Range<usize> {
-        let count = |index| self.0.field(ty, index).and_then(|(ty, _)| leaves(self.0, ty).ok()).map_or(0, |all| all.len());
+        let count =
+            |index| self.0.field(ty, index).and_then(|(ty, _)| leaves(self.0, ty).ok()).map_or(0, |all| all.len());
         let start = (0..field.into()).map(count).sum();
         start..start + count(field.into())
     }
@@ -62,24 +63,36 @@ impl Splitter for Aggregates<'_> {
             return Ok(None);
         }
         Ok(Some(match inst.op {
-            Op::ExtractField(field) => out.parts(self, inst.args[0])[self.span(out.b.dfg.ty(inst.args[0]), field)].into(),
+            Op::ExtractField(field) => {
+                out.parts(self, inst.args[0])[self.span(out.b.dfg.ty(inst.args[0]), field)].into()
+            }
             Op::InsertField(field) => {
                 let mut parts = out.parts(self, inst.args[0]);
                 parts[self.span(inst.ty, field)].copy_from_slice(&out.parts(self, inst.args[1]));
                 parts
             }
-            Op::Load(_) => leaves(self.0, inst.ty)?.into_iter().map(|(ty, at)| out.access_part(inst, at, ty, &[])).collect(),
+            Op::Load(_) => {
+                leaves(self.0, inst.ty)?.into_iter().map(|(ty, at)| out.access_part(inst, at, ty, &[])).collect()
+            }
             Op::Store(_) => {
                 let fields = leaves(self.0, out.b.dfg.ty(inst.args[1]))?.into_iter().zip(out.parts(self, inst.args[1]));
                 fields.map(|((_, at), part)| out.access_part(inst, at, Type::Void, &[part])).collect()
             }
             Op::Call(_) if !inst.args.iter().any(|&arg| is_aggregate(arg)) => {
                 let fields = leaves(self.0, inst.ty)?;
-                if fields.iter().zip(0..).any(|(&(ty, _), index)| self.0.field(inst.ty, index).map(|field| field.0) != Some(ty)) {
+                if fields
+                    .iter()
+                    .zip(0..)
+                    .any(|(&(ty, _), index)| self.0.field(inst.ty, index).map(|field| field.0) != Some(ty))
+                {
                     return Err("a nested aggregate as the result of this call is not supported".to_owned());
                 }
                 out.b.keep(value);
-                fields.into_iter().zip(0..).map(|((ty, _), index)| out.b.emit(Op::ExtractField(index), ty, &[value])).collect()
+                fields
+                    .into_iter()
+                    .zip(0..)
+                    .map(|((ty, _), index)| out.b.emit(Op::ExtractField(index), ty, &[value]))
+                    .collect()
             }
             _ => return Err("this use of an aggregate is not supported".to_owned()),
         }))

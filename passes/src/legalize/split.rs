@@ -72,7 +72,9 @@ pub(super) fn run(function: &mut Function, splitter: &impl Splitter) -> Result<(
                     let parts = out.parts(splitter, inst.args[0]).into_iter();
                     Some(parts.map(|part| out.b.emit(inst.op, out.b.dfg.ty(part), &[part])).collect())
                 }
-                _ => splitter.rewrite(&mut out, value, &inst).map_err(|message| Diagnostic::at(inst.loc.offset, message))?,
+                _ => splitter
+                    .rewrite(&mut out, value, &inst)
+                    .map_err(|message| Diagnostic::at(inst.loc.offset, message))?,
             };
             match parts {
                 None => drop(out.b.keep(value)),

@@ -47,19 +47,27 @@ fn find_variables(function: &Function) -> (Vec<Variable>, SecondaryMap<Value, Pa
     for value in insts() {
         let inst = &dfg[value];
         places[value] = match inst.op {
-            Op::Alloca { .. } if dfg.block_of(value) == Some(cfg.entry()) => dfg.as_const(inst.args[0]).map(|_| (value, 0)),
-            Op::PtrAdd(scale) => places[inst.args[0]].zip(dfg.as_const(inst.args[1])).and_then(|((slot, offset), index)| {
-                Some((slot, offset.checked_add(index.checked_mul(scale.into())?)?))
-            }),
+            Op::Alloca { .. } if dfg.block_of(value) == Some(cfg.entry()) => {
+                dfg.as_const(inst.args[0]).map(|_| (value, 0))
+            }
+            Op::PtrAdd(scale) => {
+                places[inst.args[0]].zip(dfg.as_const(inst.args[1])).and_then(|((slot, offset), index)| {
+                    Some((slot, offset.checked_add(index.checked_mul(scale.into())?)?))
+                })
+            }
             _ => None,
         };
     }
     let (mut escaped, mut accesses, mut markers) = (EntitySet::new(), Vec::new(), Vec::new());
     for (value, order) in insts().zip(0u32..) {
         markers.extend(places[value].map(|(slot, _)| (slot, value)));
-        for (index, (slot, offset)) in dfg[value].args.iter().enumerate().filter_map(|(index, &arg)| Some((index, places[arg]?))) {
+        for (index, (slot, offset)) in
+            dfg[value].args.iter().enumerate().filter_map(|(index, &arg)| Some((index, places[arg]?)))
+        {
             match dfg[value].op {
-                Op::Load(access) | Op::Store(access) if index == 0 && access.is_plain() => accesses.push((slot, offset, order, value)),
+                Op::Load(access) | Op::Store(access) if index == 0 && access.is_plain() => {
+                    accesses.push((slot, offset, order, value))
+                }
                 Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd) => markers.push((slot, value)),
                 Op::PtrAdd(_) if places[value].is_some() => {}
                 _ => drop(escaped.insert(slot)),
@@ -68,8 +76,11 @@ fn find_variables(function: &Function) -> (Vec<Variable>, SecondaryMap<Value, Pa
     }
     accesses.sort_unstable();
     for pair in accesses.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
-        let (distance, [first, second]) = (pair[1].1.abs_diff(pair[0].1), [0, 1].map(|index| dfg.accessed_type(pair[index].3)));
-        let is_same = distance == 0 && first.bits() == second.bits() && (first == second || first.bits() <= 64 || first.is_vector() && second.is_vector());
+        let (distance, [first, second]) =
+            (pair[1].1.abs_diff(pair[0].1), [0, 1].map(|index| dfg.accessed_type(pair[index].3)));
+        let is_same = distance == 0
+            && first.bits() == second.bits()
+            && (first == second || first.bits() <= 64 || first.is_vector() && second.is_vector());
         if !is_same && distance < first.bytes().into() {
             escaped.insert(pair[0].0);
         }
@@ -97,7 +108,9 @@ fn dominance_frontiers(cfg: &Cfg) -> SecondaryMap<Block, SmallVec<[Block; 2]>> {
     for &join in cfg.blocks().iter().filter(|&&block| cfg.preds(block).len() > 1) {
         for &pred in cfg.preds(join) {
             let mut runner = Some(pred);
-            while let Some(block) = runner.filter(|&block| runner != dominators.parent(join) && frontiers[block].last() != Some(&join)) {
+            while let Some(block) =
+                runner.filter(|&block| runner != dominators.parent(join) && frontiers[block].last() != Some(&join))
+            {
                 frontiers[block].push(join);
                 runner = dominators.parent(block);
             }

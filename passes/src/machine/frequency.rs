@@ -52,7 +52,9 @@ impl Frequencies {
         let never_returns = |block: Block| {
             let last = function.blocks[block].insts.last();
             cfg.succs(block).is_empty()
-                && !last.is_some_and(|inst| info.instr(inst.opcode).flags.intersects(InstrFlags::BRANCH | InstrFlags::RETURN))
+                && !last.is_some_and(|inst| {
+                    info.instr(inst.opcode).flags.intersects(InstrFlags::BRANCH | InstrFlags::RETURN)
+                })
         };
         let appeal = |from: Block, to: Block| {
             let only_way = cfg.preds(to).len() == 1 || loops.loop_with_header(to).is_some();

@@ -70,7 +70,10 @@ impl Liveness {
     /// What is live where a jump or return leads.
     pub fn live_at_target(&self, context: &Context, inst: &MachineInst) -> RegUnits {
         debug_assert!(context.target.info().instr(inst.opcode).flags.intersects(LEAVES));
-        let target = inst.operands.iter().find_map(|operand| if let Operand::Block(block) = operand { Some(*block) } else { None });
+        let target = inst
+            .operands
+            .iter()
+            .find_map(|operand| if let Operand::Block(block) = operand { Some(*block) } else { None });
         target.map_or(self.preserved | reads(context.target.info(), inst), |block| self.live_in[block])
     }
 }

@@ -50,15 +50,23 @@ impl Selector<'_> {
         let carrier = abi::carrier_of(ty);
         let is_scalar = matches!(carrier, class::GENERAL | class::PAIR);
         match braced_register(constraint.codes).map(|named| (named, reg::locate(named))) {
-            Some((_, (reg::File::General, low @ ..28))) if carrier == class::PAIR && low % 2 == 0 => (carrier, Some(reg::pair(low))),
+            Some((_, (reg::File::General, low @ ..28))) if carrier == class::PAIR && low % 2 == 0 => {
+                (carrier, Some(reg::pair(low)))
+            }
             Some((named, _)) if INFO.class(INFO.register(named).class).allocatable.contains(&named) => {
                 (INFO.register(named).class, Some(named))
             }
-            None if is_scalar && constraint.has(&['r', 'g', 'X']) || !is_scalar && constraint.has(&['v']) => (carrier, None),
+            None if is_scalar && constraint.has(&['r', 'g', 'X']) || !is_scalar && constraint.has(&['v']) => {
+                (carrier, None)
+            }
             None if carrier == class::GENERAL && constraint.has(&['a']) => (class::MODIFIER, None),
             None if carrier == class::VECTOR && constraint.has(&['q']) => (class::VECTOR_PREDICATE, None),
             _ => {
-                self.refuse(format!("the constraint `{}` is not supported for a value of {} bits", constraint.codes, ty.bits()));
+                self.refuse(format!(
+                    "the constraint `{}` is not supported for a value of {} bits",
+                    constraint.codes,
+                    ty.bits()
+                ));
                 (carrier, None)
             }
         }
@@ -76,7 +84,9 @@ impl Selector<'_> {
     pub(super) fn inline_assembly(&mut self, call: Value, asm: &InlineAsm) -> Option<Reg> {
         let inst = &self.dfg[call];
         let mut results = match inst.ty {
-            Type::Aggregate(id) if let AggregateType::Struct { fields, .. } = &self.module.aggregates[id] => &fields[..],
+            Type::Aggregate(id) if let AggregateType::Struct { fields, .. } = &self.module.aggregates[id] => {
+                &fields[..]
+            }
             Type::Void => &[],
             _ => std::slice::from_ref(&inst.ty),
         }
@@ -94,13 +104,21 @@ impl Selector<'_> {
                     let (class, fixed) = self.place(&constraint, ty);
                     let reg = self.new_reg(class).into();
                     outputs.push((reg, ty));
-                    Operand::Reg(RegOperand { reg, role: if constraint.is_early { Role::EarlyDef } else { Role::Def }, fixed })
+                    Operand::Reg(RegOperand {
+                        reg,
+                        role: if constraint.is_early { Role::EarlyDef } else { Role::Def },
+                        fixed,
+                    })
                 }),
-                (_, true) if constraint.has(&['m', 'o', 'g', 'X', 'V']) => inputs.next().map(|address| Operand::read(self.reg(address))),
+                (_, true) if constraint.has(&['m', 'o', 'g', 'X', 'V']) => {
+                    inputs.next().map(|address| Operand::read(self.reg(address)))
+                }
                 (_, true) => Some(Operand::read(self.refuse(format!("the constraint `{text}` is not supported")))),
                 _ => inputs.next().map(|value| self.assembly_input(&constraint, value, &operands)),
             };
-            let Some(operand) = operand else { return Some(self.refuse("this assembly has more constraints than operands")) };
+            let Some(operand) = operand else {
+                return Some(self.refuse("this assembly has more constraints than operands"));
+            };
             operands.push(operand);
         }
         self.emit_text(asm.text.clone(), clobbers, &operands);
@@ -115,19 +133,27 @@ impl Selector<'_> {
     }
 
     fn out_of_modifier(&mut self, reg: Reg) -> Reg {
-        if self.class_of_reg(reg) == class::MODIFIER { self.emit(crate::isa::op::A2_tfrcrr, &[Arg::Operand(Operand::read(reg))]) } else { reg }
+        if self.class_of_reg(reg) == class::MODIFIER {
+            self.emit(crate::isa::op::A2_tfrcrr, &[Arg::Operand(Operand::read(reg))])
+        } else {
+            reg
+        }
     }
 
     fn assembly_input(&mut self, constraint: &Constraint, value: Value, earlier: &[Operand]) -> Operand {
         if let Ok(index) = constraint.codes.parse::<u8>() {
-            let Some(&Operand::Reg(output @ RegOperand { role: Role::Def | Role::EarlyDef, .. })) = earlier.get(usize::from(index)).filter(|_| index < 30) else {
+            let Some(&Operand::Reg(output @ RegOperand { role: Role::Def | Role::EarlyDef, .. })) =
+                earlier.get(usize::from(index)).filter(|_| index < 30)
+            else {
                 return Operand::read(self.refuse(format!("the constraint `{index}` names no output")));
             };
             let reg = self.input(value.into(), self.class_of_reg(output.reg));
             let role = if output.fixed.is_some() { Role::Use } else { Role::Tied(index + 1) };
             return Operand::Reg(RegOperand { reg, role, fixed: output.fixed });
         }
-        if let Some(immediate) = constraint.has(&['i', 'n', 's', 'g', 'X']).then(|| self.assembly_immediate(value)).flatten() {
+        if let Some(immediate) =
+            constraint.has(&['i', 'n', 's', 'g', 'X']).then(|| self.assembly_immediate(value)).flatten()
+        {
             return immediate;
         }
         if constraint.codes == "m" {

@@ -47,11 +47,13 @@ impl<'a> Selector<'a> {
         for ((&value, param), location) in params.iter().zip(&self.signature.params).zip(locations) {
             let Some(home) = self.regs[value].expand() else { continue };
             let class = abi::carrier_of(param.ty);
-            let carrier = match location { Location::Register(place) if class == self.out.classes[home] => {
+            let carrier = match location {
+                Location::Register(place) if class == self.out.classes[home] => {
                     defs.push(fixed(home, Role::Def, place));
                     continue;
                 }
-                Location::Register(place) => { let carrier = self.new_reg(class);
+                Location::Register(place) => {
+                    let carrier = self.new_reg(class);
                     defs.push(fixed(carrier, Role::Def, place));
                     carrier.into()
                 }
@@ -101,10 +103,10 @@ impl<'a> Selector<'a> {
             return self.push(op::J2_call, &operands);
         }
         let load = |(at, size)| {
-let part = self.emit(load_opcode(size, false), args![source, i64::from(at)]);
-self.last().memory = MemoryRef::Access(Default::default());
-(at, size, part)
-};
+            let part = self.emit(load_opcode(size, false), args![source, i64::from(at)]);
+            self.last().memory = MemoryRef::Access(Default::default());
+            (at, size, part)
+        };
         for (at, size, part) in chunks(bytes, layout.align).map(load).collect::<Vec<_>>() {
             self.emit_effect(store_opcode(size), args![SP, i64::from(offset + at), part]);
         }

@@ -63,8 +63,12 @@ impl Selector<'_> {
         let immediate = (0..wanted).find(|index| row.immediate(defs + index).is_some());
         let is_circular = matches!(row.mode, Some(AddressMode::Circular | AddressMode::CircularModifier));
         match immediate {
-            _ if row.is(Flags::CHANGES_FLOW) => return Some(self.refuse(format!("the intrinsic `{intrinsic}` is not supported"))),
-            _ if row.implicit_writes().contains(&reg::VTMP) && inputs.len() == wanted + 1 => return self.gather(opcode, &inputs),
+            _ if row.is(Flags::CHANGES_FLOW) => {
+                return Some(self.refuse(format!("the intrinsic `{intrinsic}` is not supported")));
+            }
+            _ if row.implicit_writes().contains(&reg::VTMP) && inputs.len() == wanted + 1 => {
+                return self.gather(opcode, &inputs);
+            }
             _ if row.mode == Some(AddressMode::BitReversed) && inputs.len() == 3 => inputs.swap(1, 2),
             _ if is_circular && inputs.len() == wanted + 1 => {
                 // The modifier's number picks the register with the buffer's start.
@@ -80,7 +84,8 @@ impl Selector<'_> {
         }
         self.emit_effect(opcode, &inputs);
         for (operand, desc) in self.last().operands.iter_mut().zip(INFO.instr(opcode).operands) {
-            if let (Operand::Reg(operand), OperandKind::Use(class::MODIFIER), true) = (operand, desc.kind, is_circular) {
+            if let (Operand::Reg(operand), OperandKind::Use(class::MODIFIER), true) = (operand, desc.kind, is_circular)
+            {
                 operand.fixed = Some(reg::M0);
             }
         }

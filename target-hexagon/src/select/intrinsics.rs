@@ -93,7 +93,7 @@ fn generic(b: &mut Builder, name: &str, ty: Type, args: &[Value]) -> Option<Valu
 fn unalias(b: &mut Builder, name: &str, args: &[Value]) -> Option<(Opcode, SmallVec<[Value; 4]>)> {
     let alias = isa::alias_by_name(name)?;
     // An accumulator is named by the result that it is tied to.
-let arg = |index: u8| args.get(usize::from(index).saturating_sub(1)).copied();
+    let arg = |index: u8| args.get(usize::from(index).saturating_sub(1)).copied();
     let input = |argument: &Argument| match *argument {
         Argument::Operand(index) => arg(index),
         Argument::Less(index, less) => Some(b.word(b.dfg.as_const(arg(index)?)? - i64::from(less))),

@@ -31,9 +31,9 @@ pub(super) fn pack(target: &Hexagon, b: &mut Builder, inst: &Inst) -> Option<Val
 }
 
 pub(crate) fn exchange_blocks(b: &mut Builder, [low, high]: [Value; 2], bytes: u32) -> [Value; 2] {
-let (ty, bytes) = (b.dfg.ty(low), b.word(bytes.into()));
-let pair = b.machine(op::V6_vshuffvdd, Type::int_vector(32, 64), &[high, low, bytes]);
-[0, 1].map(|half| half_of_vector_pair(b, pair, half, ty))
+    let (ty, bytes) = (b.dfg.ty(low), b.word(bytes.into()));
+    let pair = b.machine(op::V6_vshuffvdd, Type::int_vector(32, 64), &[high, low, bytes]);
+    [0, 1].map(|half| half_of_vector_pair(b, pair, half, ty))
 }
 
 impl Packer<'_, '_> {

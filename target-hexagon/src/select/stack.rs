@@ -33,20 +33,22 @@ impl Selector<'_> {
 
     /// Makes the fixed slots, and finds the room that calls need below them.
     pub(super) fn plan_frame(&mut self, params: &[Value]) {
-let named = Arguments::of(self.target, self.signature);
-for ((&value, param), &location) in params.iter().zip(&self.signature.params).zip(&named.locations) {
-if let (Some(layout), Location::Stack(offset)) = (param.by_value, location) {
-let slot = self.new_slot(layout.size as u32, layout.align, Some(offset));
-self.slots.insert(value, slot);
-}
-}
+        let named = Arguments::of(self.target, self.signature);
+        for ((&value, param), &location) in params.iter().zip(&self.signature.params).zip(&named.locations) {
+            if let (Some(layout), Location::Stack(offset)) = (param.by_value, location) {
+                let slot = self.new_slot(layout.size as u32, layout.align, Some(offset));
+                self.slots.insert(value, slot);
+            }
+        }
         let mut total = 0;
         for &block in self.cfg.blocks() {
             for &value in self.dfg.insts(block) {
                 let inst = &self.dfg[value];
                 self.loc = inst.loc;
                 match inst.op {
-                    Op::Alloca { align_log2 } if let Some(size) = self.dfg.as_const(inst.args[0]).filter(|_| block == self.cfg.entry()) => {
+                    Op::Alloca { align_log2 }
+                        if let Some(size) = self.dfg.as_const(inst.args[0]).filter(|_| block == self.cfg.entry()) =>
+                    {
                         total += u64::from(size as u32) + (1 << align_log2);
                         let slot = self.new_slot(size as u32, 1 << align_log2, None);
                         self.slots.insert(value, slot);
@@ -54,7 +56,14 @@ self.slots.insert(value, slot);
                     Op::Alloca { .. } => self.out.frame.has_dynamic_alloca = true,
                     Op::Call(call) if self.is_real_call(&self.dfg.calls[call]) => {
                         let signature = &self.dfg.calls[call].signature;
-                        if signature.params.iter().filter_map(|param| param.by_value).map(|layout| layout.size).sum::<u64>() > MOST_FRAME_BYTES {
+                        if signature
+                            .params
+                            .iter()
+                            .filter_map(|param| param.by_value)
+                            .map(|layout| layout.size)
+                            .sum::<u64>()
+                            > MOST_FRAME_BYTES
+                        {
                             self.refuse("the arguments of this call take more than 1 GiB");
                             continue;
                         }
@@ -68,8 +77,12 @@ self.slots.insert(value, slot);
                     }
                     Op::Intrinsic(Intrinsic::VaStart) if self.unnamed.is_none() => {
                         let saves = self.target.environment == Environment::Musl;
-                        let registers = saves.then(|| (self.new_slot(4 * u32::from(ARGUMENT_REGISTERS), 8, None), named.registers_used));
-                        self.unnamed = Some(Unnamed { registers, stack: self.new_slot(0, 4, Some(named.stack_bytes.next_multiple_of(4))) });
+                        let registers = saves
+                            .then(|| (self.new_slot(4 * u32::from(ARGUMENT_REGISTERS), 8, None), named.registers_used));
+                        self.unnamed = Some(Unnamed {
+                            registers,
+                            stack: self.new_slot(0, 4, Some(named.stack_bytes.next_multiple_of(4))),
+                        });
                     }
                     _ => {}
                 }
@@ -78,7 +91,8 @@ self.slots.insert(value, slot);
                 }
             }
         }
-        self.frame_estimate = (total.min(MOST_FRAME_BYTES) as u32 + self.out.frame.outgoing_bytes).next_multiple_of(STACK_ALIGN) as i32;
+        self.frame_estimate =
+            (total.min(MOST_FRAME_BYTES) as u32 + self.out.frame.outgoing_bytes).next_multiple_of(STACK_ALIGN) as i32;
         if self.out.frame.has_dynamic_alloca {
             self.frame_estimate = i32::MAX;
         }
@@ -132,7 +146,9 @@ self.slots.insert(value, slot);
                 }
             }
             Intrinsic::StackSave => return Some(self.emit(op::A2_tfr, args![SP])),
-            Intrinsic::StackRestore if self.out.frame.has_dynamic_alloca => self.emit_into(op::A2_tfr, &[SP.into()], args![operands[0]]),
+            Intrinsic::StackRestore if self.out.frame.has_dynamic_alloca => {
+                self.emit_into(op::A2_tfr, &[SP.into()], args![operands[0]])
+            }
             Intrinsic::StackRestore => {}
             Intrinsic::FrameAddress => {
                 let frame = self.frame_address(operands[0]);

@@ -64,11 +64,15 @@ impl Parser<'_, '_> {
                 return Err(format!("operand {index} of {} is {kind}", desc.name));
             }
         }
-        if inst.regs().any(|(_, reg)| matches!(reg.role, Role::Tied(def) if !is_def(inst.operands.get(usize::from(def))))) {
+        if inst
+            .regs()
+            .any(|(_, reg)| matches!(reg.role, Role::Tied(def) if !is_def(inst.operands.get(usize::from(def)))))
+        {
             return Err("a tied operand must name a result".to_owned());
         }
         let shape = (inst.defs().count(), inst.uses().count(), inst.operands.len());
-        let indexes = |count| inst.operands.first().and_then(|first| first.imm()).is_some_and(|index| (index as usize) < count);
+        let indexes =
+            |count| inst.operands.first().and_then(|first| first.imm()).is_some_and(|index| (index as usize) < count);
         let (fits, wanted) = match inst.opcode {
             Opcode::COPY => (shape == (1, 1, 2) && is_def(inst.operands.first()), "one result and one register"),
             Opcode::PAIR => (shape == (1, 2, 3) && is_def(inst.operands.first()), "one result and two registers"),
@@ -109,7 +113,8 @@ impl Parser<'_, '_> {
         let Some(label) = self.eat_label()? else { return self.reg_operand(implied) };
         let (offset, mut relocation) = (self.displacement()?, Relocation::Absolute);
         if self.cursor.eat('(') {
-            relocation = self.cursor.eat_named(RELOCATIONS).map_or_else(|| self.cursor.error("expected a relocation"), Ok)?;
+            relocation =
+                self.cursor.eat_named(RELOCATIONS).map_or_else(|| self.cursor.error("expected a relocation"), Ok)?;
             self.cursor.expect(')')?;
         }
         Ok(Operand::Label { label, offset, relocation })
@@ -152,7 +157,9 @@ impl Parser<'_, '_> {
         let role = if self.cursor.eat_word("tied") {
             Role::Tied(self.in_parentheses(|parser| parser.cursor.number())?)
         } else {
-            self.cursor.eat_named(&[(Role::Use, "use"), (Role::Def, "def"), (Role::EarlyDef, "early")]).unwrap_or(implied)
+            self.cursor
+                .eat_named(&[(Role::Use, "use"), (Role::Def, "def"), (Role::EarlyDef, "early")])
+                .unwrap_or(implied)
         };
         let reg = self.reg(matches!(role, Role::Def | Role::EarlyDef))?;
         let fixed = (self.cursor.peek() == Some('(')).then(|| self.in_parentheses(Self::phys_reg)).transpose()?;
@@ -187,7 +194,8 @@ impl Parser<'_, '_> {
         if defined {
             return self.define(reg).map(|()| reg.into());
         }
-        let half = [(".lo", Part::Low), (".hi", Part::High)].into_iter().find(|(suffix, _)| self.cursor.eat_suffix(suffix));
+        let half =
+            [(".lo", Part::Low), (".hi", Part::High)].into_iter().find(|(suffix, _)| self.cursor.eat_suffix(suffix));
         let part = half.map_or(Part::Whole, |(_, part)| part);
         self.used_regs.push((reg, part, offset));
         Ok(Reg::Virt(reg, part))
@@ -195,7 +203,8 @@ impl Parser<'_, '_> {
 
     fn define(&mut self, reg: VirtReg) -> Parsed<()> {
         self.cursor.expect(':')?;
-        let Some(class) = self.cursor.eat_with(|name| self.info.classes.iter().position(|class| class.name == name)) else {
+        let Some(class) = self.cursor.eat_with(|name| self.info.classes.iter().position(|class| class.name == name))
+        else {
             let names: Vec<_> = self.info.classes.iter().map(|class| class.name).collect();
             return self.cursor.error(format!("expected a register class: {}", names.join(", ")));
         };

@@ -74,7 +74,8 @@ fn divide(function: &mut Function, block: Block, position: usize, op: BinaryOp) 
     function.push_phi_args(step, &nexts);
 
     let mut b = Builder { loc: inst.loc, position: 0, ..Builder::at_end(&mut function.dfg, done) };
-    let (result, sign) = if matches!(op, SDiv | UDiv) { (nexts[0], b.binary(Xor, x_sign, y_sign)) } else { (nexts[1], x_sign) };
+    let (result, sign) =
+        if matches!(op, SDiv | UDiv) { (nexts[0], b.binary(Xor, x_sign, y_sign)) } else { (nexts[1], x_sign) };
     let result = if signed { negate_if(&mut b, result, sign) } else { result };
     function.dfg.replace(old, result);
 }
@@ -93,13 +94,15 @@ fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
             b.select(is_first, x, y)
         }
         Op::Binary(op @ (UAddSat | USubSat)) => {
-            let (result, limit) = (b.binary(if op == UAddSat { Add } else { Sub }, x, y), b.int(ty, -i64::from(op == UAddSat)));
+            let (result, limit) =
+                (b.binary(if op == UAddSat { Add } else { Sub }, x, y), b.int(ty, -i64::from(op == UAddSat)));
             let wrapped = b.compare(if op == UAddSat { Ult } else { Ugt }, result, x);
             b.select(wrapped, limit, result)
         }
         Op::Binary(op @ (SAddSat | SSubSat)) => {
             let result = b.binary(if op == SAddSat { Add } else { Sub }, x, y);
-            let (moved_down, should) = (b.compare(Slt, result, x), b.compare_const(if op == SAddSat { Slt } else { Sgt }, y, 0));
+            let (moved_down, should) =
+                (b.compare(Slt, result, x), b.compare_const(if op == SAddSat { Slt } else { Sgt }, y, 0));
             let (wrapped, ones, sign) = (b.binary(Xor, moved_down, should), b.int(ty, -1), sign_of(b, x));
             let most = b.binary_const(LShr, ones, 1);
             let limit = b.binary(Xor, most, sign);
@@ -108,7 +111,8 @@ fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
         Op::Unary(UnaryOp::Abs) => magnitude(b, x, true).0,
         Op::Intrinsic(kind @ (Intrinsic::FunnelShiftLeft | Intrinsic::FunnelShiftRight)) => {
             let amount = funnel_amount(b, inst.args[2]);
-            let (first, second, forth, back) = if kind == Intrinsic::FunnelShiftLeft { (x, y, Shl, LShr) } else { (y, x, LShr, Shl) };
+            let (first, second, forth, back) =
+                if kind == Intrinsic::FunnelShiftLeft { (x, y, Shl, LShr) } else { (y, x, LShr, Shl) };
             let last = b.int(ty, i64::from(bits) - 1);
             let (rest, once) = (b.binary(Sub, last, amount), b.binary_const(back, second, 1));
             let (first, second) = (b.binary(forth, first, amount), b.binary(back, once, rest));
@@ -175,7 +179,8 @@ fn from_float(b: &mut Builder, x: Value, ty: Type) -> Value {
     let double = b.cast(CastOp::FpExt, x, Type::F64);
     let raw = b.cast(CastOp::Bitcast, double, Type::I64);
     let (fraction, upper) = (b.binary_const(And, raw, (1 << 52) - 1), b.binary_const(LShr, raw, 52));
-    let (mantissa, exponent, unit) = (b.binary_const(Or, fraction, 1 << 52), b.binary_const(And, upper, 0x7ff), b.int(Type::I64, UNIT_EXPONENT));
+    let (mantissa, exponent, unit) =
+        (b.binary_const(Or, fraction, 1 << 52), b.binary_const(And, upper, 0x7ff), b.int(Type::I64, UNIT_EXPONENT));
     let (down, up) = (b.binary(USubSat, unit, exponent), b.binary(USubSat, exponent, unit));
     let down = b.binary_const(UMin, down, 63);
     let (whole, sign) = (b.binary(LShr, mantissa, down), sign_of(b, raw));

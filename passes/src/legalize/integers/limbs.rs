@@ -41,7 +41,11 @@ impl Limbs {
         let b = &mut out.b;
         if bits <= 64 {
             let whole = if limbs.len() > 1 && bits > 32 { join_words(b, limbs[0], limbs[1]) } else { limbs[0] };
-            return smallvec![b.resize(whole, if is_illegal(Type::int(bits)) { limb_bits(bits) } else { bits }, signed)];
+            return smallvec![b.resize(
+                whole,
+                if is_illegal(Type::int(bits)) { limb_bits(bits) } else { bits },
+                signed
+            )];
         }
         if from <= 64 {
             let high = (from > 32).then(|| b.binary_const(LShr, limbs[0], 32));
@@ -59,7 +63,9 @@ impl Limbs {
         let ys = if is_shift && known.is_none() { self.extended(out, y, false) } else { out.parts(self, y) };
         let b = &mut out.b;
         match op {
-            _ if xs.len() == 1 || matches!(op, And | Or | Xor) => xs.iter().zip(&ys).map(|(&x, &y)| b.binary(op, x, y)).collect(),
+            _ if xs.len() == 1 || matches!(op, And | Or | Xor) => {
+                xs.iter().zip(&ys).map(|(&x, &y)| b.binary(op, x, y)).collect()
+            }
             Add | Sub => {
                 let mut carry = b.int(Type::I64, 0);
                 let limb = |(&x, &y)| {
@@ -83,7 +89,8 @@ impl Limbs {
         let predicate_at = |index| unsigned.filter(|_| index + 1 < xs.len()).map_or(predicate, |pair| pair.1);
         let b = &mut out.b;
         (1..xs.len()).fold(b.compare(predicate_at(0), xs[0], ys[0]), |lower, index| {
-            let (is_tied, here) = (b.compare(Eq, xs[index], ys[index]), b.compare(predicate_at(index), xs[index], ys[index]));
+            let (is_tied, here) =
+                (b.compare(Eq, xs[index], ys[index]), b.compare(predicate_at(index), xs[index], ys[index]));
             b.select(is_tied, lower, here)
         })
     }
@@ -98,7 +105,11 @@ impl Limbs {
         let results: Parts = limbs.iter().map(|&limb| b.emit(Op::Unary(op), ty, &[limb])).collect();
         if matches!(op, UnaryOp::ByteSwap | UnaryOp::BitReverse) {
             let amount = b.int(ty, spare);
-            return if results.len() == 1 { smallvec![b.binary(LShr, results[0], amount)] } else { shift(b, LShr, results, amount) };
+            return if results.len() == 1 {
+                smallvec![b.binary(LShr, results[0], amount)]
+            } else {
+                shift(b, LShr, results, amount)
+            };
         }
         // A count of zeros goes on into the next limb only through a limb of zeros.
         let zero = b.int(ty, 0);
@@ -174,8 +185,14 @@ fn shift(b: &mut Builder, op: BinaryOp, mut limbs: Parts, amount: Value) -> Part
         limbs = (0..count).map(limb).collect();
     }
     let limb = |index| match op {
-        Shl => b.emit(Op::Intrinsic(Intrinsic::FunnelShiftLeft), Type::I32, &[limbs[index], at(&limbs, index + 1), amount]),
-        _ => b.emit(Op::Intrinsic(Intrinsic::FunnelShiftRight), Type::I32, &[at(&limbs, index + 1), limbs[index], amount]),
+        Shl => {
+            b.emit(Op::Intrinsic(Intrinsic::FunnelShiftLeft), Type::I32, &[limbs[index], at(&limbs, index + 1), amount])
+        }
+        _ => b.emit(
+            Op::Intrinsic(Intrinsic::FunnelShiftRight),
+            Type::I32,
+            &[at(&limbs, index + 1), limbs[index], amount],
+        ),
     };
     if op == Shl { (0..count).rev().map(limb).collect() } else { (0..count).map(limb).collect() }
 }
@@ -188,7 +205,9 @@ impl Splitter for Limbs {
 
     fn constant_part(&self, dfg: &mut Dfg, constant: Value, index: usize, ty: Type) -> Value {
         let number = match dfg[constant].op {
-            Op::ConstBytes(id) => dfg.bytes[id].iter().skip(index * 4).take(4).rfold(0, |sum, &byte| sum << 8 | i64::from(byte)),
+            Op::ConstBytes(id) => {
+                dfg.bytes[id].iter().skip(index * 4).take(4).rfold(0, |sum, &byte| sum << 8 | i64::from(byte))
+            }
             _ => dfg.as_const(constant).unwrap_or(0) >> (index * 32).min(63),
         };
         dfg.int(ty, number)
@@ -203,7 +222,9 @@ impl Splitter for Limbs {
             Op::Binary(op) => self.binary(out, op, inst.args[0], inst.args[1]),
             Op::ICmp(predicate) => smallvec![self.compare(out, predicate, inst.args[0], inst.args[1])],
             Op::Unary(op) => self.unary(out, op, inst.args[0]),
-            Op::Cast(cast @ (CastOp::Trunc | CastOp::ZExt | CastOp::SExt)) => self.resize(out, inst.args[0], inst.ty.bits(), cast == CastOp::SExt),
+            Op::Cast(cast @ (CastOp::Trunc | CastOp::ZExt | CastOp::SExt)) => {
+                self.resize(out, inst.args[0], inst.ty.bits(), cast == CastOp::SExt)
+            }
             op if op.access().is_some_and(|access| !access.atomic) => self.access(out, inst),
             Op::Switch(_) if odd.bits() < 64 => {
                 out.b.dfg[value].args[0] = self.extended(out, inst.args[0], true)[0];

@@ -46,8 +46,8 @@ struct Web {
     allowed: RegUnits,
     is_constant: bool,
     is_pinned: bool,
-/// It comes after every web that is hard to place.
-is_late: bool,
+    /// It comes after every web that is hard to place.
+    is_late: bool,
 }
 
 /// One end of a move, seen from the lane at its other end.
@@ -96,12 +96,7 @@ impl Colouring {
             }
         }
         partners.sort_by_key(|partner| partner.lane);
-        let result = Self {
-            webs,
-            colours: vec![None; ranges.nodes.len()],
-            occupancy,
-            failed: Vec::new(),
-        };
+        let result = Self { webs, colours: vec![None; ranges.nodes.len()], occupancy, failed: Vec::new() };
         let spread = (context.options.opt_level == OptLevel::Speed).then_some(order);
         let class_units = info.classes.iter().map(|class| info.units_of(class.allocatable)).collect();
         let mut chooser = Chooser { ranges, info, result, partners, cheap, reserved, spread, class_units };
@@ -142,7 +137,8 @@ impl Chooser<'_> {
             weight: 0.0,
             allowed: !self.reserved,
             is_constant: true,
-            is_pinned: false, is_late: false,
+            is_pinned: false,
+            is_late: false,
         };
         for segment in self.result.webs.segments(self.ranges, root).iter().flatten() {
             (web.start, web.end) = (web.start.min(segment.start), web.end.max(segment.end));
@@ -189,8 +185,8 @@ impl Chooser<'_> {
             }
         };
         webs.sort_by_cached_key(rank);
-let first_late = webs.partition_point(|web| rank(web).0 < LOCAL_SINGLES);
-webs[first_late..].iter_mut().for_each(|web| web.is_late = true);
+        let first_late = webs.partition_point(|web| rank(web).0 < LOCAL_SINGLES);
+        webs[first_late..].iter_mut().for_each(|web| web.is_late = true);
 
         // Arguments and results claim their registers before anything else can stray into them.
         let is_fixed = |partner: &&Partner| matches!(partner.other, Place::Fixed(_));
@@ -278,7 +274,7 @@ webs[first_late..].iter_mut().for_each(|web| web.is_late = true);
         // A constant that is seldom read is cheaper to recompute than a register is to save.
         let is_worth_a_save = !web.is_constant || web.weight > 4.0;
         let spreads = self.spread.is_some_and(|order| order == Order::Roomy || web.is_late);
-let first_cheap = within(self.cheap);
+        let first_cheap = within(self.cheap);
         let spread = first_cheap.filter(|_| spreads).and_then(|_| IDLE_WINDOWS.into_iter().find_map(idle));
         spread.or(first_cheap).or(free.first().copied().filter(|_| is_worth_a_save))
     }

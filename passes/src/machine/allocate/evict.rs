@@ -136,7 +136,9 @@ pub fn evict(
             false => *web_slots.entry((webs.root(2 * node), class)).or_insert_with(|| new_slot(function, info, class)),
         })
     };
-    for &victim in victims { let class = function.classes[victim]; homes[victim] = match (context.target.holder(info.class(class).bank), history.fetched_from[victim]) {
+    for &victim in victims {
+        let class = function.classes[victim];
+        homes[victim] = match (context.target.holder(info.class(class).bank), history.fetched_from[victim]) {
             _ if homes[victim] != Home::Register => continue,
             (Some(holder), _) => Home::Held(function.new_reg(holder)),
             (None, Some(slot)) => Home::Stack(slot),
@@ -146,7 +148,8 @@ pub fn evict(
     let mut meetings = SecondaryMap::<VirtReg, Home>::new();
     for (node, phi) in ranges.meetings.iter().map(|&(node, phi)| (node, VirtReg::from_u32(phi))) {
         if let Home::Stack(_) = homes[phi] {
-            meetings[phi] = if meets_at_home[phi] { homes[phi].clone() } else { slot_of(function, node, function.classes[phi]) };
+            meetings[phi] =
+                if meets_at_home[phi] { homes[phi].clone() } else { slot_of(function, node, function.classes[phi]) };
         }
     }
 
@@ -269,9 +272,11 @@ impl Evictor<'_> {
         let block = point.block;
         let insts = std::mem::take(&mut self.function.blocks[block].insts);
         let mut out = Vec::with_capacity(insts.len());
-for dest in self.function.blocks[block].phis.iter().map(|phi| phi.dest) {
-    if matches!(self.homes[dest], Home::Stack(_)) && self.homes[dest] != self.meetings[dest] { self.holders.record(dest, dest, point); }
-}
+        for dest in self.function.blocks[block].phis.iter().map(|phi| phi.dest) {
+            if matches!(self.homes[dest], Home::Stack(_)) && self.homes[dest] != self.meetings[dest] {
+                self.holders.record(dest, dest, point);
+            }
+        }
         for mut inst in insts {
             point.at += STEP;
             let defs: SmallVec<[VirtReg; 2]> = inst.defs().filter_map(|def| Some(self.evicted(def)?.0)).collect();

@@ -49,5 +49,6 @@ impl Occupancy {
 }
 
 fn chunks(start: usize, end: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
-    (start / CHUNK..end.div_ceil(CHUNK)).map(move |chunk| (chunk, start.max(chunk * CHUNK)..end.min((chunk + 1) * CHUNK)))
+    (start / CHUNK..end.div_ceil(CHUNK))
+        .map(move |chunk| (chunk, start.max(chunk * CHUNK)..end.min((chunk + 1) * CHUNK)))
 }

@@ -26,7 +26,13 @@ pub fn is_move_in(function: &MachineFunction, info: &TargetInfo, banks: Banks, i
 }
 
 /// Renames the registers of each region whose nodes of these banks all have a colour.
-pub fn permute_regions(function: &mut MachineFunction, info: &TargetInfo, banks: Banks, ranges: &Ranges, colouring: &Colouring) {
+pub fn permute_regions(
+    function: &mut MachineFunction,
+    info: &TargetInfo,
+    banks: Banks,
+    ranges: &Ranges,
+    colouring: &Colouring,
+) {
     if function.regions.is_empty() {
         return;
     }
@@ -35,7 +41,9 @@ pub fn permute_regions(function: &mut MachineFunction, info: &TargetInfo, banks:
         let (Opcode::REGION, Some(&Operand::Imm(index))) = (inst.opcode, inst.operands.first()) else { continue };
         let nodes = &ranges.regions[index as usize];
         let renamed = |reg: PhysReg| {
-            let Some(lane) = region_lane(info, nodes, half(info, reg, 0)).filter(|_| in_banks(reg)) else { return Some(reg) };
+            let Some(lane) = region_lane(info, nodes, half(info, reg, 0)).filter(|_| in_banks(reg)) else {
+                return Some(reg);
+            };
             if info.register(reg).halves.is_some() { colouring.pair(lane / 2) } else { colouring.single(info, lane) }
         };
         if nodes.iter().all(|&(reg, _)| renamed(reg).is_some()) {
@@ -61,7 +69,11 @@ pub fn apply(function: &mut MachineFunction, context: &Context, banks: Banks, ra
             // A value that is undefined has no range, and may be read from any register.
             match lanes.len() {
                 0 => None,
-                1 => Some(colouring.single(info, lanes.start).unwrap_or(half(info, class.allocatable[0], u32::from(part == Part::High)))),
+                1 => Some(colouring.single(info, lanes.start).unwrap_or(half(
+                    info,
+                    class.allocatable[0],
+                    u32::from(part == Part::High),
+                ))),
                 _ => Some(colouring.pair(lanes.start / 2).unwrap_or(class.allocatable[0])),
             }
         };
@@ -81,7 +93,8 @@ pub fn apply(function: &mut MachineFunction, context: &Context, banks: Banks, ra
                 let owner = owner(&inst, operand);
                 if let Some(own) = physical(operand.reg) {
                     let reg = owner.fixed.or(operand.fixed).or(physical(owner.reg)).unwrap_or(own);
-                    inst.operands[index] = Operand::Reg(RegOperand { reg: reg.into(), role: operand.role, fixed: None });
+                    inst.operands[index] =
+                        Operand::Reg(RegOperand { reg: reg.into(), role: operand.role, fixed: None });
                 }
             }
             out.push(inst);
@@ -171,8 +184,12 @@ pub fn expand_moves(function: &mut MachineFunction, context: &Context, banks: Ba
             let with_class = |reg: PhysReg| (reg.into(), info.register(reg).class);
             let first = out.len();
             match inst.operands[..] {
-                [Operand::Slot(slot, _), _] => target.spill(function, Transfer::Save, with_class(reg(1)), slot, &mut out),
-                [_, Operand::Slot(slot, _)] => target.spill(function, Transfer::Restore, with_class(reg(0)), slot, &mut out),
+                [Operand::Slot(slot, _), _] => {
+                    target.spill(function, Transfer::Save, with_class(reg(1)), slot, &mut out)
+                }
+                [_, Operand::Slot(slot, _)] => {
+                    target.spill(function, Transfer::Restore, with_class(reg(0)), slot, &mut out)
+                }
                 _ if inst.operands.len() == SWAP_OPERANDS => target.swap(reg(0), reg(1), &mut out),
                 _ => out.push(target.copy(reg(0), reg(1)).expect("a bank without copies is never given a move")),
             }

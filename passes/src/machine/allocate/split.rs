@@ -36,7 +36,11 @@ thread_local! {
 pub fn is_possible(function: &MachineFunction) -> bool {
     let cfg = &function.cfg;
     let is_indirect = |&block: &Block| function.blocks[block].exit == Exit::Instructions;
-    cfg.blocks().iter().filter(|block| is_indirect(block)).flat_map(|&block| cfg.succs(block)).all(|&succ| cfg.preds(succ).len() == 1)
+    cfg.blocks()
+        .iter()
+        .filter(|block| is_indirect(block))
+        .flat_map(|&block| cfg.succs(block))
+        .all(|&succ| cfg.preds(succ).len() == 1)
 }
 
 /// Gives each critical edge a block.
@@ -139,7 +143,8 @@ pub fn allocate(
     let (banks, reserved) = (Banks::of(info.class(class).bank), context.target.reserved(function));
     let regs = info.class(class).allocatable.iter().copied().filter(|&reg| info.units(reg) & reserved == 0).collect();
     let singles = Singles { class, regs };
-    let mut names: Vec<Lane> = ranges.values.iter().zip(0..).map(|(&value, lane)| if value == UNDEFINED { value } else { lane }).collect();
+    let mut names: Vec<Lane> =
+        ranges.values.iter().zip(0..).map(|(&value, lane)| if value == UNDEFINED { value } else { lane }).collect();
     for inst in function.cfg.blocks().iter().flat_map(|&block| &function.blocks[block].insts) {
         for (to, from) in copied_lanes(function, info, banks, inst) {
             if colouring.webs.root(to) == colouring.webs.root(from) {
@@ -157,9 +162,10 @@ pub fn allocate(
         fixed_stack_slots: Vec::new(),
     };
     let is_hurried = view.insts.len() > LARGE_FUNCTION || context.options.opt_level == OptLevel::None;
-// The single-pass algorithm cannot confine an operand to some of the registers.
-let is_limited = view.operands.iter().any(|operand| matches!(operand.constraint(), ra::OperandConstraint::Limit(_)));
-let algorithm = if is_hurried && !is_limited { ra::Algorithm::Fastalloc } else { ra::Algorithm::Ion };
+    // The single-pass algorithm cannot confine an operand to some of the registers.
+    let is_limited =
+        view.operands.iter().any(|operand| matches!(operand.constraint(), ra::OperandConstraint::Limit(_)));
+    let algorithm = if is_hurried && !is_limited { ra::Algorithm::Fastalloc } else { ra::Algorithm::Ion };
     let options = ra::RegallocOptions { verbose_log: false, validate_ssa: false, algorithm };
     SCRATCH.with_borrow_mut(|scratch| {
         let output = ra::run_with_ctx(&view, &environment, &options, scratch)?;
@@ -169,7 +175,12 @@ let algorithm = if is_hurried && !is_limited { ra::Algorithm::Fastalloc } else {
 }
 
 /// The destination and source of each lane that a copy or pair moves.
-fn copied_lanes(function: &MachineFunction, info: &TargetInfo, banks: Banks, inst: &MachineInst) -> SmallVec<[(Lane, Lane); 2]> {
+fn copied_lanes(
+    function: &MachineFunction,
+    info: &TargetInfo,
+    banks: Banks,
+    inst: &MachineInst,
+) -> SmallVec<[(Lane, Lane); 2]> {
     let lanes = |reg| lanes(function, info, banks, reg);
     inst.defs().filter(|_| is_move(inst)).flat_map(lanes).zip(inst.uses().flat_map(lanes)).collect()
 }
@@ -185,7 +196,12 @@ impl Builder<'_> {
     }
 
     fn push(&mut self, first_operand: usize, clobbers: ra::PRegSet, source: Source) {
-        self.view.insts.push(ViewInst { operands: first_operand..self.view.operands.len(), clobbers, source, ends: None });
+        self.view.insts.push(ViewInst {
+            operands: first_operand..self.view.operands.len(),
+            clobbers,
+            source,
+            ends: None,
+        });
     }
 
     /// A value for a phi's argument that is undefined.
@@ -215,14 +231,16 @@ impl Builder<'_> {
                 let phis = &function.blocks[succ].phis;
                 let index = if phis.is_empty() { 0 } else { cfg.pred_index(succ, block) };
                 let lanes: Vec<Lane> = phis.iter().flat_map(|phi| self.lanes(phi.args[index])).collect();
-                arguments.push(lanes.into_iter().map(|lane| self.value(lane).unwrap_or_else(|| self.anything())).collect());
+                arguments
+                    .push(lanes.into_iter().map(|lane| self.value(lane).unwrap_or_else(|| self.anything())).collect());
             }
             match data.insts.get(body) {
                 Some(last) => self.add_inst(last, body),
                 None => self.push(self.view.operands.len(), ra::PRegSet::empty(), Source::Nothing),
             }
             self.view.insts.last_mut().expect("the block has an instruction").ends = Some(!cfg.succs(block).is_empty());
-            let params = data.phis.iter().flat_map(|phi| self.lanes(phi.dest.into())).filter_map(|lane| self.value(lane));
+            let params =
+                data.phis.iter().flat_map(|phi| self.lanes(phi.dest.into())).filter_map(|lane| self.value(lane));
             self.view.blocks.push(ViewBlock {
                 insts: first..self.view.insts.len(),
                 preds: numbered(cfg.preds(block)),
@@ -243,25 +261,36 @@ impl Builder<'_> {
         let tied_to = |def: usize| own().find(|(_, operand)| operand.role == Role::Tied(def as u8));
         let (mut read, mut written) = (if inst.opcode == Opcode::INLINE_ASM { clobbered } else { 0 }, clobbered);
         // Beside a reuse, regalloc2 fills a second fixed register of one value only after the instruction.
-        let names: SmallVec<[_; 8]> = inst.uses().flat_map(|reg| self.lanes(reg)).map(|lane| self.names[lane as usize]).collect();
+        let names: SmallVec<[_; 8]> =
+            inst.uses().flat_map(|reg| self.lanes(reg)).map(|lane| self.names[lane as usize]).collect();
         let repeats_value = (1..names.len()).any(|count| names[..count].contains(&names[count]));
         for pass in 0..3 {
-            let avoids_reuse = read & written != 0 || read != 0 && repeats_value || inst.operands.len() > REUSE_LIMIT / 2;
+            let avoids_reuse =
+                read & written != 0 || read != 0 && repeats_value || inst.operands.len() > REUSE_LIMIT / 2;
             for (index, operand) in own().filter(|(_, operand)| !matches!(operand.role, Role::Tied(_))) {
                 let (lanes, tied) = (self.lanes(operand.reg), tied_to(index));
                 let is_early = !operand.is_def() || operand.role == Role::EarlyDef || tied.is_some();
                 let busy = if is_early { read } else { 0 } | if operand.is_def() { written } else { 0 };
                 let pick = |planned: Option<PhysReg>, class: RegClass| {
-                    let is_usable = |reg: PhysReg| (0..2).all(|lane| self.singles.number(half(info, reg, lane)).is_some());
-                    planned.into_iter().chain(info.class(class).allocatable.iter().copied()).find(|&reg| info.units(reg) & busy == 0 && is_usable(reg))
+                    let is_usable =
+                        |reg: PhysReg| (0..2).all(|lane| self.singles.number(half(info, reg, lane)).is_some());
+                    planned
+                        .into_iter()
+                        .chain(info.class(class).allocatable.iter().copied())
+                        .find(|&reg| info.units(reg) & busy == 0 && is_usable(reg))
                 };
-                let same_read = own().find(|&(other, each)| other < index && each == operand && chosen[other].is_some());
+                let same_read =
+                    own().find(|&(other, each)| other < index && each == operand && chosen[other].is_some());
                 let reg = match (pass, operand.reg) {
                     _ if chosen[index].is_some() => continue,
                     (0, _) => operand.fixed.or(tied.and_then(|(_, tied)| tied.fixed)),
                     (1, _) if same_read.is_some() => same_read.and_then(|(other, _)| chosen[other]),
-                    (1, Reg::Virt(virt, _)) if lanes.len() == 2 => pick(self.colouring.pair(lanes.start / 2), self.function.classes[virt]),
-                    (2, _) if avoids_reuse && tied.is_some() => pick(self.colouring.single(info, lanes.start), self.singles.class),
+                    (1, Reg::Virt(virt, _)) if lanes.len() == 2 => {
+                        pick(self.colouring.pair(lanes.start / 2), self.function.classes[virt])
+                    }
+                    (2, _) if avoids_reuse && tied.is_some() => {
+                        pick(self.colouring.single(info, lanes.start), self.singles.class)
+                    }
                     _ => None,
                 };
                 let Some(reg) = reg else { continue };
@@ -293,12 +322,16 @@ impl Builder<'_> {
         let chosen = self.choose_fixed(inst, clobbered);
         let mut answers: SmallVec<[Option<Answer>; 8]> = chosen.iter().map(|reg| reg.map(Answer::Known)).collect();
         // Uses come first, so that a definition can name the use that it reuses.
-        let (uses, defs) = (inst.regs().filter(|(_, each)| !each.is_def()), inst.regs().filter(|(_, each)| each.is_def()));
+        let (uses, defs) =
+            (inst.regs().filter(|(_, each)| !each.is_def()), inst.regs().filter(|(_, each)| each.is_def()));
         for (index, operand) in uses.chain(defs) {
             for (lane, offset) in self.lanes(operand.reg).zip(0..) {
                 let Some(value) = self.value(lane) else { continue };
                 let fixed = chosen[index].map(|reg| half(info, reg, offset));
-                let reused = inst.regs().find(|(_, each)| each.role == Role::Tied(index as u8)).and_then(|(tied, _)| answers[tied]);
+                let reused = inst
+                    .regs()
+                    .find(|(_, each)| each.role == Role::Tied(index as u8))
+                    .and_then(|(tied, _)| answers[tied]);
                 let constraint = match (fixed.and_then(|reg| self.singles.number(reg)), reused) {
                     (Some(reg), _) => ra::OperandConstraint::FixedReg(reg),
                     (None, Some(Answer::Allocated(tied))) => ra::OperandConstraint::Reuse(tied),
@@ -308,7 +341,9 @@ impl Builder<'_> {
                     Role::Def => (ra::OperandKind::Def, ra::OperandPos::Late),
                     Role::EarlyDef if reused.is_some() => (ra::OperandKind::Def, ra::OperandPos::Late),
                     Role::EarlyDef => (ra::OperandKind::Def, ra::OperandPos::Early),
-                    Role::Use if inst.opcode == Opcode::INLINE_ASM && fixed.is_none() => (ra::OperandKind::Use, ra::OperandPos::Late),
+                    Role::Use if inst.opcode == Opcode::INLINE_ASM && fixed.is_none() => {
+                        (ra::OperandKind::Use, ra::OperandPos::Late)
+                    }
                     Role::Use | Role::Tied(_) => (ra::OperandKind::Use, ra::OperandPos::Early),
                 };
                 let entry = ra::Operand::new(value, constraint, kind, position);
@@ -343,7 +378,8 @@ fn nested_order(function: &MachineFunction) -> Vec<Block> {
     let mut order = function.cfg.blocks().to_vec();
     order.sort_by_cached_key(|&block| {
         let headers = loops.loop_of(block).into_iter().flat_map(|id| loops.ancestors(id)).map(|id| loops.header(id));
-        let mut path: SmallVec<[usize; 6]> = std::iter::once(block).chain(headers).map(|each| dominators.position(each)).collect();
+        let mut path: SmallVec<[usize; 6]> =
+            std::iter::once(block).chain(headers).map(|each| dominators.position(each)).collect();
         path.reverse();
         path
     });
@@ -361,7 +397,9 @@ fn write_back(function: &mut MachineFunction, info: &TargetInfo, singles: &Singl
             match item {
                 ra::InstOrEdit::Edit(&ra::Edit::Move { from, to }) => {
                     let mut operand = |place: ra::Allocation, role| match (place.as_reg(), place.as_stack()) {
-                        (Some(reg), _) => Operand::Reg(RegOperand { reg: singles.regs[reg.hw_enc()].into(), role, fixed: None }),
+                        (Some(reg), _) => {
+                            Operand::Reg(RegOperand { reg: singles.regs[reg.hw_enc()].into(), role, fixed: None })
+                        }
                         (None, stack) => {
                             let slot = &mut slots[stack.expect("a move has two ends").index()];
                             Operand::Slot(*slot.get_or_insert_with(|| new_slot(function, info, singles.class)), 0)
@@ -370,7 +408,9 @@ fn write_back(function: &mut MachineFunction, info: &TargetInfo, singles: &Singl
                     out.push(copy(operand(to, Role::Def), operand(from, Role::Use)));
                 }
                 ra::InstOrEdit::Inst(id) => {
-                    let allocated = |index: usize| singles.regs[output.inst_allocs(id)[index].as_reg().expect("a register was asked for").hw_enc()];
+                    let allocated = |index: usize| {
+                        singles.regs[output.inst_allocs(id)[index].as_reg().expect("a register was asked for").hw_enc()]
+                    };
                     let source = match view.insts[id.index()].source {
                         Source::Inst(source) => source,
                         Source::Copy if allocated(0) != allocated(1) => {
@@ -380,7 +420,9 @@ fn write_back(function: &mut MachineFunction, info: &TargetInfo, singles: &Singl
                         Source::Copy | Source::Nothing => continue,
                     };
                     let mut inst = std::mem::replace(&mut insts[source], MachineInst::new(Opcode::UNDEF, &[]));
-                    for operand in inst.regs_mut().filter(|operand| !lanes(function, info, banks, operand.reg).is_empty()) {
+                    for operand in
+                        inst.regs_mut().filter(|operand| !lanes(function, info, banks, operand.reg).is_empty())
+                    {
                         let reg = match *answers.next().expect("each operand has an answer") {
                             Answer::Known(reg) => reg,
                             Answer::Allocated(index) => allocated(index),

@@ -9,7 +9,8 @@ use cranelift_entity::SecondaryMap;
 use hexweave_mir::cfg::Block;
 use hexweave_mir::context::Context;
 use hexweave_mir::machine::{
-    Exit, MachineFunction, MachineInst, Opcode, Operand, OperandKind, Part, Reg, RegUnits, Role, Slot, TargetInfo, VirtReg,
+    Exit, MachineFunction, MachineInst, Opcode, Operand, OperandKind, Part, Reg, RegUnits, Role, Slot, TargetInfo,
+    VirtReg,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -37,7 +38,8 @@ struct Checker<'a> {
 
 /// `after` is `before` with the registers of these banks assigned and their moves still `COPY`s.
 pub fn check(before: &MachineFunction, after: &MachineFunction, context: &Context, banks: Banks) -> Result<(), String> {
-    let mut checker = Checker { before, after, context, info: context.target.info(), banks, originals: FxHashMap::default() };
+    let mut checker =
+        Checker { before, after, context, info: context.target.info(), banks, originals: FxHashMap::default() };
     for inst in before.cfg.blocks().iter().flat_map(|&block| &before.blocks[block].insts) {
         if checker.is_move(before, inst) {
             let sources: Vec<_> = inst.uses().flat_map(|reg| checker.values(reg)).collect();
@@ -58,12 +60,17 @@ pub fn check(before: &MachineFunction, after: &MachineFunction, context: &Contex
         let is_first_run = !std::mem::replace(&mut has_run[block], true);
         checker.walk(block, &mut demands, is_first_run).map_err(|fault| format!("{block}: {fault}"))?;
         let phis: FxHashMap<_, _> = before.blocks[block].phis.iter().map(|phi| (phi.dest, phi)).collect();
-        for (location, value) in demands.into_iter().flat_map(|(location, values)| values.into_iter().map(move |value| (location, value))) {
+        for (location, value) in
+            demands.into_iter().flat_map(|(location, values)| values.into_iter().map(move |value| (location, value)))
+        {
             if block == before.cfg.entry() {
                 return Err(format!("{} never reaches {location:?}", value.0));
             }
-            for (index, &pred) in before.cfg.preds(block).iter().enumerate().filter(|&(_, &pred)| dominators.is_reachable(pred)) {
-                let value = phis.get(&value.0).map_or(Some(value), |phi| checker.values(phi.args[index])[usize::from(value.1)]);
+            for (index, &pred) in
+                before.cfg.preds(block).iter().enumerate().filter(|&(_, &pred)| dominators.is_reachable(pred))
+            {
+                let value =
+                    phis.get(&value.0).map_or(Some(value), |phi| checker.values(phi.args[index])[usize::from(value.1)]);
                 if let Some(value) = value.filter(|&value| seen.insert((pred, location, value))) {
                     at_ends[pred].get_or_insert_default().entry(location).or_default().push(value);
                     pending.insert(dominators.position(pred));
@@ -90,7 +97,8 @@ impl Checker<'_> {
             };
             self.banks.contains(self.info.class(class).bank)
         };
-        [Opcode::COPY, Opcode::PAIR, Opcode::UNDEF].contains(&inst.opcode) && inst.regs().all(|(_, operand)| in_banks(operand.reg))
+        [Opcode::COPY, Opcode::PAIR, Opcode::UNDEF].contains(&inst.opcode)
+            && inst.regs().all(|(_, operand)| in_banks(operand.reg))
     }
 
     /// The values that a register of the checked banks stands for, the low one first.
@@ -116,13 +124,19 @@ impl Checker<'_> {
         if !values.is_empty() && values.len() != units.count_ones() as usize {
             return Err(format!("{virtual_reg:?} cannot stand in {physical:?}"));
         }
-        Ok(values.into_iter().zip(units.trailing_zeros()..).filter_map(|(value, unit)| Some((Location::Unit(unit), value?))).collect())
+        Ok(values
+            .into_iter()
+            .zip(units.trailing_zeros()..)
+            .filter_map(|(value, unit)| Some((Location::Unit(unit), value?)))
+            .collect())
     }
 
     fn walk(&self, block: Block, demands: &mut Demands, adds_reads: bool) -> Result<(), String> {
         let (before, after) = (&self.before.blocks[block], &self.after.blocks[block]);
         if let (Exit::Branch(virtual_reg), Exit::Branch(physical), true) = (before.exit, after.exit, adds_reads) {
-            self.placed(virtual_reg, physical)?.into_iter().for_each(|(location, value)| demand(demands, location, value));
+            self.placed(virtual_reg, physical)?
+                .into_iter()
+                .for_each(|(location, value)| demand(demands, location, value));
         }
         let mut originals = before.insts.iter().rev().filter(|inst| !self.is_move(self.before, inst));
         for inst in after.insts.iter().rev() {
@@ -130,8 +144,10 @@ impl Checker<'_> {
                 self.redirect(inst, demands);
                 continue;
             }
-            let original = originals.next().filter(|original| original.opcode == inst.opcode).ok_or("the instructions differ")?;
-            self.step(original, inst, demands, adds_reads).map_err(|fault| format!("{}: {fault}", self.info.instr(inst.opcode).name))?;
+            let original =
+                originals.next().filter(|original| original.opcode == inst.opcode).ok_or("the instructions differ")?;
+            self.step(original, inst, demands, adds_reads)
+                .map_err(|fault| format!("{}: {fault}", self.info.instr(inst.opcode).name))?;
         }
         originals.next().map_or(Ok(()), |_| Err("an instruction is lost".into()))
     }
@@ -143,13 +159,20 @@ impl Checker<'_> {
             _ => Location::Unit(operand.reg().map_or(0, |reg| self.units(reg)).trailing_zeros()),
         };
         let (destinations, sources) = copy.operands.split_at(copy.operands.len() / 2);
-        let moved: SmallVec<[_; 2]> = destinations.iter().map(|to| demands.remove(&location(to)).unwrap_or_default()).collect();
+        let moved: SmallVec<[_; 2]> =
+            destinations.iter().map(|to| demands.remove(&location(to)).unwrap_or_default()).collect();
         for (values, from) in moved.into_iter().zip(sources) {
             values.into_iter().for_each(|value| demand(demands, location(from), value));
         }
     }
 
-    fn step(&self, original: &MachineInst, inst: &MachineInst, demands: &mut Demands, adds_reads: bool) -> Result<(), String> {
+    fn step(
+        &self,
+        original: &MachineInst,
+        inst: &MachineInst,
+        demands: &mut Demands,
+        adds_reads: bool,
+    ) -> Result<(), String> {
         let operands = || original.regs().zip(inst.regs()).map(|((index, old), (_, new))| (index, old, new.reg));
         let mut written = clobbers(self.after, self.context, inst);
         let mut defined = 0;
@@ -176,7 +199,8 @@ impl Checker<'_> {
                 Some(OperandKind::Use(class) | OperandKind::Def(class)) => self.info.class(class).allocatable,
                 _ => &[],
             };
-            let overlaps_early_def = || operands().any(|(_, def, reg)| def.role == Role::EarlyDef && self.units(reg) & self.units(new) != 0);
+            let overlaps_early_def =
+                || operands().any(|(_, def, reg)| def.role == Role::EarlyDef && self.units(reg) & self.units(new) != 0);
             let is_wrong = match old.role {
                 _ if old.fixed.is_some_and(|fixed| new != fixed.into()) => true,
                 _ if !class.is_empty() && !new.phys().is_some_and(|reg| class.contains(&reg)) => true,

@@ -12,8 +12,10 @@ pub fn run(function: &MachineFunction, context: &Context, insts: &mut Vec<Machin
     let info = context.target.info();
     let mut kept = 0;
     'insts: for index in 0..insts.len() {
-        if repeats(function, context, &insts[kept.max(WINDOW) - WINDOW..kept], &insts[index]) { continue; }
- if context.target.fuses(&insts[index]) {
+        if repeats(function, context, &insts[kept.max(WINDOW) - WINDOW..kept], &insts[index]) {
+            continue;
+        }
+        if context.target.fuses(&insts[index]) {
             let (read, written) = (reads(info, &insts[index]), writes(function, context, &insts[index]));
             for earlier in (kept.max(WINDOW) - WINDOW..kept).rev() {
                 let changed = writes(function, context, &insts[earlier]);
@@ -24,7 +26,9 @@ pub fn run(function: &MachineFunction, context: &Context, insts: &mut Vec<Machin
                     insts[earlier] = fused;
                     continue 'insts;
                 }
-                if reads(info, &insts[earlier]) & written != 0 || info.instr(insts[earlier].opcode).flags.intersects(IMPURE - ACCESSES) {
+                if reads(info, &insts[earlier]) & written != 0
+                    || info.instr(insts[earlier].opcode).flags.intersects(IMPURE - ACCESSES)
+                {
                     break;
                 }
             }
@@ -37,8 +41,13 @@ pub fn run(function: &MachineFunction, context: &Context, insts: &mut Vec<Machin
 
 /// Whether an instruction's registers already hold its results.
 fn repeats(function: &MachineFunction, context: &Context, earlier: &[MachineInst], inst: &MachineInst) -> bool {
-    let Some(twin) = earlier.iter().rposition(|other| other.opcode == inst.opcode && other.operands == inst.operands) else { return false };
+    let Some(twin) = earlier.iter().rposition(|other| other.opcode == inst.opcode && other.operands == inst.operands)
+    else {
+        return false;
+    };
     let info = context.target.info();
     let (read, written) = (reads(info, inst), writes(function, context, inst));
-    is_pure(info, inst) && read & written == 0 && earlier[twin + 1..].iter().all(|other| writes(function, context, other) & (read | written) == 0)
+    is_pure(info, inst)
+        && read & written == 0
+        && earlier[twin + 1..].iter().all(|other| writes(function, context, other) & (read | written) == 0)
 }

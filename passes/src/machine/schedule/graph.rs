@@ -83,7 +83,7 @@ struct Builder<'a> {
     insts: &'a [MachineInst],
     writes: [Write; RegUnits::BITS as usize],
     guards: Vec<Guard>,
-footprints: Vec<Option<Footprint>>,
+    footprints: Vec<Option<Footprint>>,
     /// The accesses since the last barrier.
     accesses: Vec<u32>,
     /// What every later access follows.
@@ -125,7 +125,8 @@ impl Graph {
             context,
             insts,
             writes: [Write { node: NONE, operand: 0, is_shared: false }; RegUnits::BITS as usize],
-            guards: Vec::with_capacity(insts.len()), footprints: Vec::with_capacity(insts.len()),
+            guards: Vec::with_capacity(insts.len()),
+            footprints: Vec::with_capacity(insts.len()),
             accesses: Vec::new(),
             barrier: NONE,
             effects: Vec::new(),
@@ -191,8 +192,11 @@ impl Builder<'_> {
             (unit, desc.flags.contains(InstrFlags::PREDICATE_FALSE), self.writes[unit].node)
         });
         self.guards.push(guard);
-let footprint = desc.flags.intersects(ACCESSES).then(|| target.footprint(inst)).flatten();
-self.footprints.push(footprint.map(|(base, bytes)| Footprint { base: (base, self.writes[info.units(base).trailing_zeros() as usize].node), bytes }));
+        let footprint = desc.flags.intersects(ACCESSES).then(|| target.footprint(inst)).flatten();
+        self.footprints.push(footprint.map(|(base, bytes)| Footprint {
+            base: (base, self.writes[info.units(base).trailing_zeros() as usize].node),
+            bytes,
+        }));
 
         // What a call or return passes on is read only once its packet is over, and so is its result written.
         let transfers = desc.flags.intersects(LEAVES | InstrFlags::CALL);
@@ -282,7 +286,10 @@ self.footprints.push(footprint.map(|(base, bytes)| Footprint { base: (base, self
 
     /// Whether an earlier access uses the same base as this one, and other bytes.
     fn is_apart(&self, earlier: u32) -> bool {
-        let (Some(own), Some(other)) = (&self.footprints[self.node as usize], &self.footprints[earlier as usize]) else { return false };
+        let (Some(own), Some(other)) = (&self.footprints[self.node as usize], &self.footprints[earlier as usize])
+        else {
+            return false;
+        };
         own.base == other.base && (own.bytes.end <= other.bytes.start || other.bytes.end <= own.bytes.start)
     }
 
@@ -312,7 +319,10 @@ self.footprints.push(footprint.map(|(base, bytes)| Footprint { base: (base, self
                     if flags.contains(InstrFlags::CALL) { 0 } else { other.contains(InstrFlags::STORE).into() },
                     Kind::Order,
                 );
-            } else if (other | flags).contains(InstrFlags::STORE) && !self.is_apart(earlier) && must_follow(self.function, memory, inst.memory) {
+            } else if (other | flags).contains(InstrFlags::STORE)
+                && !self.is_apart(earlier)
+                && must_follow(self.function, memory, inst.memory)
+            {
                 self.follow(earlier, latency(other), Kind::Order);
             }
         }

@@ -40,7 +40,8 @@ pub(super) fn by_constant(b: &mut Builder, kind: BinaryOp, x: Value, divisor: i6
 fn magic(divisor: u64, bits: u32, precision: u32) -> (u128, i64) {
     let divisor = u128::from(divisor);
     let candidates = (0..bits).map(|shift| ((1u128 << (bits + shift)).div_ceil(divisor), shift));
-    let mut exact = candidates.filter(|&(m, shift)| m * divisor - (1 << (bits + shift)) < 1 << (bits + shift - precision));
+    let mut exact =
+        candidates.filter(|&(m, shift)| m * divisor - (1 << (bits + shift)) < 1 << (bits + shift - precision));
     let (multiplier, shift) = exact.next().expect("the shift that reaches the divisor's width is exact");
     (multiplier, shift.into())
 }

@@ -159,7 +159,8 @@ pub(super) fn expand_block(b: &mut Builder, inst: &Inst, level: OptLevel) -> Opt
     } else {
         // Loads go ahead of stores: all of them for a move, and for a copy enough to fill both memory slots.
         for group in chunks.chunks(6) {
-            let values: SmallVec<[_; 6]> = group.iter().map(|&(at, size)| from.load(b, at, Type::int(size * 8))).collect();
+            let values: SmallVec<[_; 6]> =
+                group.iter().map(|&(at, size)| from.load(b, at, Type::int(size * 8))).collect();
             for (&(offset, _), value) in group.iter().zip(values) {
                 to.store(b, offset, value);
             }
