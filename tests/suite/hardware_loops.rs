@@ -111,7 +111,7 @@ fn convert_and_run(functions: &str, driver: &str, flags: &[&str]) -> (String, us
 }
 
 /// Each loop returns the count that the hardware was given, which must be the true one or, where that holds only
-/// under a condition, one trip. `HEXWEAVE_EVERY_STEP=1` takes all 255 steps, and a minute.
+/// under a condition, one trip. `HEXWEAVE_EVERY_STEP=1` takes all 255 steps, and far longer.
 #[test]
 fn every_8_bit_start_and_bound_gets_its_count() {
     let every_step = std::env::var_os("HEXWEAVE_EVERY_STEP").is_some();
