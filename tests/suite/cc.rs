@@ -71,6 +71,16 @@ fn the_runtime_follows_the_system_and_the_processor() {
 }
 
 #[test]
+fn thread_locals_run_or_are_refused() {
+    let scratch = Scratch::new();
+    scratch.write("tls.c", "__thread int t = 5;\nint main(void) { return t - 5; }\n");
+    run(hexweave().args(["cc", "-O2", "tls.c"]).current_dir(scratch.folder()));
+    let message = run_refused(hexweave().args(["cc", "-O2", "-fPIC", "tls.c"]).current_dir(scratch.folder()));
+    assert!(message.contains("thread-local"), "{message}");
+    run(Command::new("qemu-hexagon").arg(scratch.path("a.out")));
+}
+
+#[test]
 fn a_shared_object_links() {
     let scratch = project();
     run(hexweave()

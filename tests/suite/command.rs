@@ -146,6 +146,14 @@ fn a_closed_pipe_ends_quietly() {
 }
 
 #[test]
+fn a_full_standard_error_is_no_failure() {
+    let (scratch, full) = (Scratch::new(), File::create("/dev/full").unwrap());
+    let mut command = hexweave();
+    command.args(["compile", "--print-after", "all", "--time-passes"]).arg(scratch.write("next.ll", NEXT));
+    assert!(run(command.stderr(full)).contains("next:"));
+}
+
+#[test]
 fn output_goes_through_a_symbolic_link() {
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(scratch.write("real.s", "old"), scratch.path("link.s")).unwrap();

@@ -164,7 +164,8 @@ impl<'a> Driver<'a> {
             }
             self.stage(pass.name, Some(name), || run_step(pass, body, target, &context))?;
             if debugging.print_after.iter().any(|printed| printed == pass.name || printed == "all") {
-                eprint!("; after {}\n{}\n", pass.name, self.stage("print", Some(name), || Ok(body.print(module)))?);
+                let text = self.stage("print", Some(name), || Ok(body.print(module)))?;
+                crate::note(&format!("; after {}\n{text}\n", pass.name));
             }
             if debugging.verify_each {
                 let verified = self.stage("verify", Some(name), || match body {

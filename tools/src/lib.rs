@@ -58,3 +58,8 @@ mod settings;
 pub use driver::{Driver, compile};
 pub use program::{Body, Program};
 pub use settings::{Debugging, Settings, TargetChoice};
+
+/// Writes to standard error. Unlike `eprint!`, it does not panic when that is full or closed.
+fn note(text: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+}

@@ -9,7 +9,7 @@ use hexweave_mir::context::OptLevel;
 
 use super::error::{Error, Result};
 use super::input::{DEFAULT_TRIPLE, Input, KEEP_LOOPS};
-use super::runtime::Runtime;
+use super::runtime::{self, Runtime};
 use super::toolchain::{self, CLANG, LLD};
 use super::{flags, output};
 use crate::{Settings, TargetChoice};
@@ -114,6 +114,10 @@ fn link(job: &[String], triple: Option<&str>, arguments: &Arguments, runtime: &R
     if !arguments.has(&["-shared", "-r", "-nostdlib", "-nodefaultlibs"]) {
         let target = TargetChoice { triple: triple.map(String::from), cpu: arguments.cpu(), ..TargetChoice::default() };
         linker.args(["--undefined=_start", "--start-lib"]).arg(runtime.object(&target)?).arg("--end-lib");
+        // A trial link, so that a refusal leaves the old output whole.
+        let mut trial = LLD.command()?;
+        toolchain::finish(trial.args(linker.get_args()).arg("-o").arg(runtime.path("trial")))?;
+        runtime::check_startable(&runtime.path("trial"))?;
     }
     toolchain::finish(&mut linker)
 }
@@ -132,7 +136,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if !plan.status.success() || jobs.is_empty() || arguments.has(&["-###"]) {
         return toolchain::status(&mut arguments.clang(&runtime)?).map(toolchain::exit_code);
     }
-    printed.lines().filter(|line| line.contains(": warning: ")).for_each(|line| eprintln!("{line}"));
+    printed.lines().filter(|line| line.contains(": warning: ")).for_each(|line| crate::note(&format!("{line}\n")));
     let triple = printed.lines().find_map(|line| line.strip_prefix("Target: "));
     for job in &jobs {
         let has = |flag: &str| job.iter().any(|word| word == flag);

@@ -70,7 +70,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         None => driver.compile(program),
     });
     if let Some(report) = driver.time_report() {
-        eprint!("{report}");
+        crate::note(&report);
     }
     output::write(arguments.output.as_deref(), &compiled.map_err(|diagnostic| input.error(&diagnostic))?)
 }

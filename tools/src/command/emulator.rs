@@ -84,12 +84,12 @@ fn read_trace(mut trace: PipeReader, tail: &Path, meter: &mut Meter) -> io::Resu
         bytes.as_chunks().0.iter().for_each(|&word| meter.feed(u32::from_ne_bytes(word)));
         bytes.clear();
         if shows_progress && Instant::now() > next_progress {
-            eprint!("{CLEAR_LINE}{} million packets\r", meter.packets() / 1_000_000);
+            crate::note(&format!("{CLEAR_LINE}{} million packets\r", meter.packets() / 1_000_000));
             (next_progress, has_shown_progress) = (Instant::now() + PROGRESS_INTERVAL, true);
         }
     }
     if has_shown_progress {
-        eprint!("{CLEAR_LINE}");
+        crate::note(CLEAR_LINE);
     }
     let tail = fs::read(tail)?;
     let mut words = tail.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word));

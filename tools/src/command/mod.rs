@@ -15,7 +15,6 @@ mod scops;
 mod toolchain;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -85,7 +84,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => print_completions(shell).map(success),
     };
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "{error}");
+        crate::note(&format!("{error}\n"));
         ExitCode::FAILURE
     })
 }

@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let run = if named.is_empty() { Driver::run_pipeline } else { Driver::run_passes };
     let program = driver.read(&input.text, true).and_then(|program| run(&driver, program, passes));
     if let Some(report) = driver.time_report() {
-        eprint!("{report}");
+        crate::note(&report);
     }
     let program = program.map_err(|diagnostic| input.error(&diagnostic))?;
     let remarks = if arguments.remarks { remarks(&program) } else { String::new() };

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,7 +13,7 @@ use super::error::{Error, Result};
 use super::flags::CodeFlags;
 use super::input::{FrontEnd, Input};
 use super::output;
-use super::runtime::Runtime;
+use super::runtime::{self, Runtime};
 use super::toolchain::{self, LLD};
 use crate::profile::{self, Executable, Prediction};
 use crate::{Driver, Settings};
@@ -106,7 +105,11 @@ impl Build<'_> {
         };
         // Beside a real C library, the runtime still supplies the division helpers.
         linker.args(["--undefined=_start", "--start-lib"]).arg(self.runtime.object(&self.settings.target)?);
-        toolchain::capture(linker.arg("--end-lib"))?;
+        let name = if compiler == Compiler::Clang { "clang -O3's build for --compare" } else { "hexweave's build" };
+        if !toolchain::status(linker.arg("--end-lib"))?.success() {
+            return Err(Error::new(format!("{name} of the program does not link")));
+        }
+        runtime::check_startable(&program)?;
         Ok(program)
     }
 }
@@ -168,7 +171,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     match &arguments.report {
         Some(path) => output::write(Some(path), report.as_bytes())?,
-        None => _ = io::stderr().write_all(report.as_bytes()),
+        None => crate::note(&report),
     }
     if agrees {
         Ok(toolchain::exit_code(ours.status))

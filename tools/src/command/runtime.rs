@@ -1,9 +1,10 @@
 //! The small C library that ships inside the command.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hexweave_hexagon::emit::{self, Format};
+use object::Object;
 use tempfile::TempDir;
 
 use super::error::{Error, Result};
@@ -34,6 +35,18 @@ const FILES: &[(&str, &str)] = embedded![
     "string.c",
     "system.c",
 ];
+
+/// Refuses a static executable whose calls only a dynamic loader could bind. lld makes one from position-independent
+/// code that uses thread-local variables.
+pub fn check_startable(executable: &Path) -> Result<()> {
+    let bytes = fs::read(executable).map_err(|cause| Error::about(executable, cause))?;
+    let has = |section| object::File::parse(&*bytes).is_ok_and(|file| file.section_by_name(section).is_some());
+    if has(".rela.plt") && !has(".dynamic") {
+        let cause = "thread-local variables in -fPIC code need a dynamic loader, which a static executable lacks";
+        return Err(Error::new(format!("{cause}: compile without -fPIC")));
+    }
+    Ok(())
+}
 
 /// A temporary folder with the runtime's sources and headers, and room for other files.
 pub struct Runtime(TempDir);
