@@ -183,6 +183,6 @@ NEST(running_sum_16, "", "vdelta", u16, n, u8, n, u8, 0, u16 t = u; FOR { o[i] =
 // Nests.
 NEST(filter, "vrmpyh", "vmpy", s16, n, s16, n + (u & 63), s16, u & 63, FOR { u32 t = 0; for (int k = 0; k < (u & 63); k++) t += a[i + k] * b[k]; o[i] = (s32)t >> 15; })
 NEST(column_max, "vmaxub", "vmax", u8, n, u8, n * (u & 7), u8, 0, FOR { u8 t = 0; for (int k = 0; k < (u & 7); k++) t = MAX(t, a[k * n + i]); o[i] = t; })
-NEST(column_dot, "vmpyh", "vmpy", s32, n, s8, n * (u & 7), s16, 7, FOR { s32 t = 9; for (int k = 0; k < (u & 7); k++) t += a[k * n + i] * b[k]; o[i] = t; })
+NEST(column_dot, "vmpyh", "vmpy", s32, n, s8, n * (u & 31), s16, 31, FOR { s32 t = 9; for (int k = 0; k < (u & 31); k++) t += a[k * n + i] * b[k]; o[i] = t; })
 NEST(rows_dot, "vrmpybsu", "vrmpy", s32, u & 7, s8, n * (u & 7), u8, n, for (int k = 0; k < (u & 7); k++) { s32 t = 0; FOR t += a[k * n + i] * b[i]; o[k] = t; })
 NEST(transpose, "packhl", "packhl", s16, n * (u & 63), s16, n * (u & 63), u8, 0, for (int k = 0; k < (u & 63); k++) FOR o[i * (u & 63) + k] = a[k * n + i])

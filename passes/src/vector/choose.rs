@@ -93,7 +93,9 @@ impl<'a, 'f, 's> Chooser<'a, 'f, 's> {
         if !is_near || facts.role == LoopRole::Remainder && !loops.is_innermost(id) {
             return inner;
         }
-        if facts.vectorize == Request::Never && facts.role != LoopRole::Main {
+        // Passes mark the loops that they build in the same way as a pragma does.
+        let is_built = facts.role != LoopRole::Main || facts.source.is_some_and(|source| source != header);
+        if facts.vectorize == Request::Never && is_built {
             return inner;
         }
         let own = if facts.vectorize == Request::Never { Err("a pragma forbids it".into()) } else { self.choice(id) };

@@ -15,7 +15,7 @@ use crate::TargetChoice;
 pub const DEFAULT_TRIPLE: &str = "hexagon-unknown-linux-musl";
 
 /// Has clang leave every loop rolled and scalar. `-fno-unroll-loops` would also mark each loop "do not unroll".
-pub const KEEP_LOOPS: [&str; 8] = [
+pub const KEEP_LOOPS: [&str; 9] = [
     "-mllvm",
     "-unroll-full-max-count=0",
     "-mllvm",
@@ -24,6 +24,8 @@ pub const KEEP_LOOPS: [&str; 8] = [
     "-unroll-allow-peeling=false",
     "-fno-vectorize",
     "-fno-slp-vectorize",
+    // Else it warns of each pragma that it leaves to us.
+    "-Wno-pass-failed",
 ];
 
 /// How clang turns C into IR.

@@ -87,7 +87,7 @@ impl<'a> Reader<'a, '_, '_> {
         let stride = parts.map(|(_, stride)| stride).filter(|&stride| self.scev.is_invariant(stride, self.id));
         let stride = stride.ok_or("an address depends on data")?;
         if stride.as_constant().is_some_and(|stride| stride == 0 || stride.abs() > LONGEST_STRIDE) {
-            return Err("every iteration writes the same place".into());
+            return Err("an access stays in one place, or moves too far, from one iteration to the next".into());
         }
         let condition = data.args.last().copied().filter(|_| matches!(data.op, Op::LoadIf(_) | Op::StoreIf(_)));
         let scope = data.op.access().unwrap_or_default().scope;
