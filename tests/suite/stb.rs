@@ -12,10 +12,10 @@ const TEXT_EDIT: &str = "#define STB_TEXTEDIT_CHARTYPE char
 #include \"/usr/include/stb/stb_textedit.h\"
 int length(void *), move(void *, int, int), insert(void *, int, char *, int), at(void *, int);
 float width(void *, int, int);
-void row(StbTexteditRow *, void *, int);
+void lay_out(StbTexteditRow *, void *, int);
 #define STB_TEXTEDIT_STRING void
 #define STB_TEXTEDIT_STRINGLEN length
-#define STB_TEXTEDIT_LAYOUTROW row
+#define STB_TEXTEDIT_LAYOUTROW lay_out
 #define STB_TEXTEDIT_GETWIDTH width
 #define STB_TEXTEDIT_KEYTOTEXT(key) (key)
 #define STB_TEXTEDIT_GETCHAR at
@@ -27,7 +27,9 @@ enum { STB_TEXTEDIT_K_LEFT = 256, STB_TEXTEDIT_K_RIGHT, STB_TEXTEDIT_K_UP, STB_T
   STB_TEXTEDIT_K_TEXTEND, STB_TEXTEDIT_K_DELETE, STB_TEXTEDIT_K_BACKSPACE, STB_TEXTEDIT_K_UNDO, STB_TEXTEDIT_K_REDO,
   STB_TEXTEDIT_K_SHIFT = 1024 };";
 
-const TILEMAP_EDITOR: &str = "void draw();
+const TILEMAP_EDITOR: &str = "#include <stdio.h>
+#include <stdlib.h>
+void draw();
 #define STBTE_DRAW_RECT draw
 #define STBTE_DRAW_TILE draw";
 

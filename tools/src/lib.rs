@@ -28,6 +28,7 @@
 //!     dso_local: true,
 //!     section: None,
 //!     comdat: None,
+//!     declared_type: Default::default(),
 //!     align: 4,
 //!     offset: 0,
 //! });
