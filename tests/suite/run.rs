@@ -76,9 +76,13 @@ fn loops_and_faults_have_their_source_lines() {
 fn cycles_are_the_judges() {
     let ours = format!("{} compile", hexweave().get_program().display());
     let clang = "clang-22 --target=hexagon-unknown-linux-musl -mv67 -G0 -fno-pic -O3 -mhvx -mhvx-length=128b -c";
-    for (compiler, kernel) in
-        [(ours.as_str(), "gaussian3x3"), (&ours, "biquad_q15"), (clang, "fft_q15"), (clang, "gemm_f32")]
-    {
+    for (compiler, kernel) in [
+        (ours.as_str(), "gaussian3x3"),
+        (&ours, "dot_q15"),
+        (&ours, "biquad_q15"),
+        (clang, "fft_q15"),
+        (clang, "gemm_f32"),
+    ] {
         let scratch = Scratch::new();
         let mut judge = Command::new(project_path("tests/judge/judge"));
         judge.args(["--check", "--hvx", "-c", compiler, "--keep"]).arg(scratch.folder());

@@ -155,9 +155,15 @@ impl<'a> Meter<'a> {
         let index = self.site_index(address);
         let mut earliest = self.now + 1;
         if let Some(previous) = self.current.replace(index) {
-            let from = &self.sites[previous];
+            let from = &mut self.sites[previous];
             if from.address.wrapping_add(from.bytes) != address {
-                earliest += if from.ends_loop { 0 } else { TAKEN_JUMP_CYCLES };
+                let delay = if from.ends_loop { 0 } else { TAKEN_JUMP_CYCLES };
+                earliest += delay;
+                // The caller pays for the call, as it does for the return.
+                if from.calls {
+                    from.cost.cycles += delay;
+                    self.now += delay;
+                }
                 *self.jumps.entry((previous, index)).or_default() += 1;
             }
         }
