@@ -104,7 +104,7 @@ impl<'a> Driver<'a> {
         let Program { module, bodies } = program;
         // Passes over the SSA IR also serve IR that was made for another processor.
         let selects = passes.iter().any(|pass| matches!(pass.step, Step::Select(_)));
-        let is_foreign = !selects && !module.triple.is_empty() && !module.triple.starts_with("hexagon");
+        let is_foreign = !selects && crate::settings::is_foreign(&module);
         let bodies = self.for_each(bodies, |mut body| {
             let target = if is_foreign {
                 Hexagon::default()

@@ -32,8 +32,23 @@ impl TargetChoice {
         let cpu = self.cpu.as_deref().or(attributes.cpu.as_deref()).unwrap_or_default();
         let features: Vec<&str> = attributes.features.iter().chain(&self.features).map(String::as_str).collect();
         let pic = self.position_independent.unwrap_or(module.position_independent);
-        Hexagon::new(triple, cpu, &features.join(","), pic)
+        let target = Hexagon::new(triple, cpu, &features.join(","), pic)?;
+        if has_foreign_layout(module) {
+            let layout = &module.data_layout;
+            let cause = "Hexagon is little-endian with 32-bit pointers";
+            return Err(Diagnostic::new(format!("the data layout `{layout}` is another processor's: {cause}")));
+        }
+        Ok(target)
     }
+}
+
+/// Whether the IR was made for another processor.
+pub(crate) fn is_foreign(module: &Module) -> bool {
+    !module.triple.is_empty() && !module.triple.starts_with("hexagon") || has_foreign_layout(module)
+}
+
+fn has_foreign_layout(module: &Module) -> bool {
+    module.layout.pointer_bits != 32 || module.layout.big_endian
 }
 
 /// Ways to look into the pipeline. What they print goes to standard error.

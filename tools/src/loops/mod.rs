@@ -69,7 +69,7 @@ pub fn report(program: &Program, settings: &Settings, query: &Query) -> Result<V
 
     let mut settings = settings.clone();
     settings.options.remarks = true;
-    let is_foreign = !module.triple.is_empty() && !module.triple.starts_with("hexagon");
+    let is_foreign = crate::settings::is_foreign(module);
     let is_machine = matches!(bodies.first(), Some(Body::Machine(_)));
     let compiled = match (query.counts_only || is_foreign) && !is_machine {
         true => Vec::new(),
