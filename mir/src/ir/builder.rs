@@ -4,7 +4,8 @@ use super::{
     BinaryOp, CallSite, Callee, CastOp, Dfg, Flags, FloatPredicate, Inst, IntPredicate, Loc, Op, Param, Signature,
     Type, Value,
 };
-use crate::cfg::Block;
+use crate::cfg::{Block, Cfg};
+use std::convert::Infallible;
 
 /// Each new instruction follows the one before.
 pub struct Builder<'a> {
@@ -12,6 +13,37 @@ pub struct Builder<'a> {
     pub block: Block,
     pub position: usize,
     pub loc: Loc,
+}
+
+impl Dfg {
+    /// Offers each instruction to `replacement`, with a builder in its place. It stays if the answer is `None`.
+    pub fn rewrite(&mut self, cfg: &Cfg, mut replacement: impl FnMut(&mut Builder, &Inst) -> Option<Value>) {
+        let Ok(()) = self.try_rewrite::<Infallible>(cfg, |b, inst| Ok(replacement(b, inst)));
+    }
+
+    /// [`Dfg::rewrite`], up to the first error. That leaves the function incomplete.
+    pub fn try_rewrite<E>(
+        &mut self,
+        cfg: &Cfg,
+        mut replacement: impl FnMut(&mut Builder, &Inst) -> Result<Option<Value>, E>,
+    ) -> Result<(), E> {
+        for &block in cfg.blocks() {
+            let insts = std::mem::take(&mut self.blocks[block].insts);
+            self.blocks[block].insts.reserve(insts.len());
+            let mut b = Builder::at_end(self, block);
+            for value in insts {
+                b.dfg.resolve_args(value);
+                let inst = b.dfg[value].clone();
+                b.loc = inst.loc;
+                match replacement(&mut b, &inst)? {
+                    Some(new) => b.dfg.replace(value, new),
+                    None => drop(b.keep(value)),
+                }
+            }
+        }
+        self.apply_replacements();
+        Ok(())
+    }
 }
 
 impl<'a> Builder<'a> {

@@ -37,26 +37,11 @@ pub fn lower_intrinsics(target: &Hexagon, function: &mut Function, context: &Con
     if !has_vectors && function.dfg.calls.values().all(|call| name_of(&call.callee).is_none()) {
         return Ok(());
     }
-    for &block in function.cfg.blocks() {
-        let insts = std::mem::take(&mut function.dfg.blocks[block].insts);
-        let mut b = Builder::at_end(&mut function.dfg, block);
-        for value in insts {
-            b.dfg.resolve_args(value);
-            let inst = b.dfg[value].clone();
-            b.loc = inst.loc;
-            let name = if let Op::Call(call) = inst.op { name_of(&b.dfg.calls[call].callee) } else { None };
-            let lowered = match name {
-                Some(name) => lower(target, &mut b, name, inst.ty, &inst.args),
-                None => Ok(super::source_vectors::pack(target, &mut b, &inst)),
-            };
-            match lowered.map_err(|message| Diagnostic::at(inst.loc.offset, message))? {
-                Some(new) => b.dfg.replace(value, new),
-                None => drop(b.keep(value)),
-            }
-        }
-    }
-    function.dfg.apply_replacements();
-    Ok(())
+    function.dfg.try_rewrite(&function.cfg, |b, inst| {
+        let name = if let Op::Call(call) = inst.op { name_of(&b.dfg.calls[call].callee) } else { None };
+        let Some(name) = name else { return Ok(super::source_vectors::pack(target, b, inst)) };
+        lower(target, b, name, inst.ty, &inst.args).map_err(|message| Diagnostic::at(inst.loc.offset, message))
+    })
 }
 
 /// The intrinsics that are no instruction, or that other passes understand better as arithmetic.

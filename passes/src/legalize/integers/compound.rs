@@ -17,20 +17,10 @@ pub(super) fn run(function: &mut Function) {
         }
     }
     function.dfg.apply_replacements();
-    for &block in function.cfg.blocks() {
-        let insts = std::mem::take(&mut function.dfg.blocks[block].insts);
-        let mut b = Builder::at_end(&mut function.dfg, block);
-        for value in insts {
-            let inst = b.dfg[value].clone();
-            b.loc = inst.loc;
-            let is_odd = is_illegal(inst.ty) || inst.args.first().is_some_and(|&first| is_illegal(b.dfg.ty(first)));
-            match is_odd.then(|| expand(&mut b, &inst)).flatten() {
-                Some(new) => b.dfg.replace(value, new),
-                None => drop(b.keep(value)),
-            }
-        }
-    }
-    function.dfg.apply_replacements();
+    function.dfg.rewrite(&function.cfg, |b, inst| {
+        let is_odd = is_illegal(inst.ty) || inst.args.first().is_some_and(|&first| is_illegal(b.dfg.ty(first)));
+        is_odd.then(|| expand(b, inst)).flatten()
+    });
 }
 
 /// All ones if a number is negative.

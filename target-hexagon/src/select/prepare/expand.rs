@@ -26,21 +26,7 @@ struct Expander<'a> {
 
 pub(super) fn run(target: &Hexagon, function: &mut Function, level: OptLevel) {
     let mut expander = Expander { target, cfg: &function.cfg, level, reciprocals: FxHashMap::default() };
-    for &block in function.cfg.blocks() {
-        let insts = std::mem::take(&mut function.dfg.blocks[block].insts);
-        function.dfg.blocks[block].insts.reserve(insts.len());
-        let mut b = Builder::at_end(&mut function.dfg, block);
-        for value in insts {
-            b.dfg.resolve_args(value);
-            let inst = b.dfg[value].clone();
-            b.loc = inst.loc;
-            match expander.expand(&mut b, &inst) {
-                Some(new) => b.dfg.replace(value, new),
-                None => drop(b.keep(value)),
-            }
-        }
-    }
-    function.dfg.apply_replacements();
+    function.dfg.rewrite(&function.cfg, |b, inst| expander.expand(b, inst));
 }
 
 /// A narrow integer as a word.
